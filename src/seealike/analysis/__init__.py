@@ -1,0 +1,1 @@
+"""Scores, leaderboards and reports from stored rows. Nothing here imports torch."""

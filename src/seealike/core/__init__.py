@@ -1,0 +1,1 @@
+"""Records, keys, labels and errors that every layer shares."""

@@ -1,0 +1,92 @@
+"""What is stored about a result, and the scores that are computed from it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from seealike.core.labels import Space
+
+Evidence = Literal["human", "published", "proxy", "model", "simulated"]
+Status = Literal[
+    "ok",
+    "failed",  # the model could not be loaded or run
+    "unsupported",  # the benchmark does not apply to this model or data set
+    "near_chance",  # the model cannot classify the intact images
+    "undefined",  # the statistic has no value on these rows
+    "incomplete",  # some observers have yet to answer
+    "other_settings",  # scored only on other stimuli or settings than the column's
+]
+
+# People and models answer into the same table. `time` is a response time in seconds.
+TRIAL_COLUMNS = (
+    *("observer", "observer_kind", "stimulus", "item", "condition", "generator", "stage"),
+    *("target", "response", "status", "time"),
+)
+
+
+class Subject(BaseModel):
+    """Who was scored: a model or a baseline."""
+
+    name: str
+    kind: Literal["model", "baseline", "human"] = "model"
+    key: str = ""  # of the weights, the computation and the preprocessing; empty if not loaded
+    weights: str = ""  # of the weights alone
+    marks: list[str] = []  # of the largest tensors: models that share one are kin
+    about: dict[str, Any] = {}
+
+
+class DataRecord(BaseModel):
+    """The source items of a result."""
+
+    name: str
+    space: Space
+    items: list[str]
+
+
+class Result(BaseModel):
+    """The manifest of one subject on one benchmark."""
+
+    subject: Subject
+    benchmark: str
+    version: int
+    settings: dict[str, Any]
+    seed: int
+    data: DataRecord
+    protocol: str  # the key of everything that must be equal for results to share a ranking
+    demo: bool = False
+    status: Status = "ok"
+    reason: str = ""
+    choices: int = 0  # answers open to the subject
+    notes: dict[str, Any] = {}
+    tables: dict[str, str] = {}  # name to content key
+    started: str  # when the run began, in UTC
+    provenance: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval, or the reason why there is none."""
+
+    value: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    n: int = 0
+    draws: np.ndarray | None = field(default=None, repr=False, compare=False)
+    status: Status = "ok"
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Score:
+    """One metric of one result. A summary over conditions has an empty `condition`."""
+
+    metric: str
+    estimate: Estimate
+    condition: str = ""
+    evidence: Evidence = "model"
+    chance: float = np.nan
+    ceiling: float = np.nan
+    panel: str = ""  # which panel of the benchmark's figure shows it, and where
+    x: float = np.nan

@@ -1,0 +1,1 @@
+"""The published methods, free of storage and scoring."""

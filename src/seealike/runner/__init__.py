@@ -1,0 +1,1 @@
+"""Running suites and checking models."""

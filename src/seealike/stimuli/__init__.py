@@ -1,0 +1,1 @@
+"""Images, their labels and their annotations."""

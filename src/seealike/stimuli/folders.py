@@ -1,0 +1,171 @@
+"""Reading a user's image folder: class folders or `labels.csv`, with boxes and masks."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from seealike.core import labels
+from seealike.core.errors import SeealikeError, some
+from seealike.core.keys import digest_file
+from seealike.core.progress import log
+from seealike.core.text import Row, read_table
+from seealike.stimuli import boxes
+from seealike.stimuli.images import SUFFIXES, problem_with
+from seealike.stimuli.sets import Box, Item, StimulusSet, interleave
+
+SAMPLE = Path(__file__).parent / "sample"
+LABEL_COLUMNS = ("label", "wnid", "class", "class_index", "category", "category16")
+
+
+def load_images(source: Path | str = "sample") -> StimulusSet:
+    """Read a folder of images, or the embedded sample. Every unreadable file is named."""
+    root = SAMPLE if source == "sample" else Path(source).expanduser().absolute()
+    if root.name.casefold() == "labels.csv":
+        root = root.parent
+    if not root.is_dir():
+        raise SeealikeError(f"{source} is not a folder. Give a folder of images, or 'sample'.")
+    files = _walk(root)
+    images = _Index([path for path in files if path.suffix.lower() in SUFFIXES])
+    if not images.paths:
+        raise SeealikeError(f"{root} holds no images.")
+
+    tables = [path for path in files if path.name.casefold() == "labels.csv"]
+    if tables:
+        named, masks = _read_labels(tables, images)
+    else:
+        named, masks = _label_by_folder(root, images.paths), {}
+    contents = _inspect([*named, *masks.values()])
+    boxed = _read_boxes([path for path in files if path.name.casefold() == "boxes.csv"], images)
+
+    space, identifier = labels.resolve(set(named.values()))
+    items: dict[str, Item] = {}
+    for path, label in sorted(named.items()):
+        mask = masks.get(path)
+        item = Item(
+            name=path.relative_to(root).as_posix(),
+            path=path,
+            content=contents[path],
+            label=identifier[label],
+            boxes=tuple(sorted(boxed[path])),
+            mask=mask,
+            mask_content=contents[mask] if mask else "",
+        )
+        if (first := items.setdefault(item.id, item)) is not item:
+            log.warning("%s is a copy of %s and counts once.", item.name, first.name)
+    return StimulusSet(root.resolve().name, space, interleave([*items.values()]), root == SAMPLE)
+
+
+def _walk(root: Path) -> list[Path]:
+    """All files, without hidden ones, archivers' leftovers and our own results folders."""
+    found, seen = [], set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        here = Path(folder)
+        if here.resolve() in seen or (here != root and "seealike.json" in names):
+            subfolders.clear()
+            continue
+        seen.add(here.resolve())
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__")))
+        found += [here / name for name in sorted(names) if not name.startswith(".")]
+    return found
+
+
+def _inspect(paths: list[Path]) -> dict[Path, str]:
+    """Each file's content key, once all are known to be readable."""
+    with ThreadPoolExecutor() as pool:
+        problems = dict(zip(paths, pool.map(problem_with, paths), strict=True))
+        if broken := [f"  {path}: {problem}" for path, problem in problems.items() if problem]:
+            raise SeealikeError("These files cannot be read:\n" + "\n".join(broken))
+        return dict(zip(paths, pool.map(digest_file, paths), strict=True))
+
+
+class _Index:
+    """Finds the file that a table means, however its path was typed."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self.paths = paths
+        self._by_name = defaultdict(list)
+        for path in paths:
+            for name in {path.name, path.stem}:
+                self._by_name[self._fold(name)].append(path)
+
+    @staticmethod
+    def _fold(text: str) -> str:
+        return unicodedata.normalize("NFC", text).casefold()
+
+    def find(self, row: Row, column: str) -> Path:
+        typed = Path(row[column].replace("\\", "/"))
+        folder = row.path.parent
+        candidates = self._by_name.get(self._fold(typed.name), [])
+        for exact in (folder / typed, folder / "images" / typed):
+            if exact in candidates:
+                return exact
+        ending = self._fold(f"/{typed.parent.as_posix()}") if typed.parent.name else ""
+        matches = [
+            path
+            for path in candidates
+            if path.is_relative_to(folder) and self._fold(path.parent.as_posix()).endswith(ending)
+        ]
+        if len(matches) == 1:
+            return matches[0]
+        if not matches:
+            raise row.error(f"there is no image '{row[column]}' in {folder}.")
+        options = some([path.relative_to(folder).as_posix() for path in matches])
+        raise row.error(f"'{row[column]}' could be {options}. Give its folder and ending.")
+
+
+def _read_labels(tables: list[Path], images: _Index) -> tuple[dict[Path, str], dict[Path, Path]]:
+    """Each listed image's label, and its mask if it has one."""
+    named: dict[Path, str] = {}
+    masks = {}
+    for table in tables:
+        if not (rows := read_table(table, ["file"])):
+            raise SeealikeError(f"{table} lists no images.")
+        column = next((name for name in LABEL_COLUMNS if any(r.get(name) for r in rows)), None)
+        if column is None:
+            raise SeealikeError(f"{table} needs labels, in a column {' or '.join(LABEL_COLUMNS)}.")
+        for row in rows:
+            path, label = images.find(row, "file"), row[column]
+            if not label:
+                raise row.error(f"'{row['file']}' has no {column}.")
+            if column == "class_index":
+                label = f"{row.number(column):g}"
+            if column in ("wnid", "class_index") and not labels.wnids_of(label):
+                raise row.error(f"{column} '{row[column]}' is not one of ImageNet's 1000 classes.")
+            if labels.fold(named.setdefault(path, label)) != labels.fold(label):
+                raise row.error(f"'{row['file']}' already has the label '{named[path]}'.")
+            if row.get("mask"):
+                masks[path] = images.find(row, "mask")
+    if unlisted := sorted(set(images.paths) - set(named) - set(masks.values())):
+        names = some([path.name for path in unlisted])
+        log.warning("Not in labels.csv, so left out: %s.", names)
+    return named, masks
+
+
+def _label_by_folder(root: Path, paths: list[Path]) -> dict[Path, str]:
+    """Label each image by the innermost folder that names a known class, else by its own."""
+
+    def known(name: str) -> bool:
+        return labels.fold(name) in labels.CATEGORIES or bool(labels.wnids_of(name))
+
+    def label(folders: tuple[str, ...]) -> str:
+        # A numbered subfolder is more likely a batch or a session than a class.
+        inner_first = sorted(reversed(folders), key=str.isdigit)
+        return next(filter(known, inner_first), folders[-1])
+
+    folders = {path: path.relative_to(root).parts[:-1] for path in paths}
+    if not any(folders.values()):
+        return dict.fromkeys(paths, root.name if known(root.name) else "")
+    if loose := [path.name for path in paths if not folders[path]]:
+        raise SeealikeError(f"In {root}, these images are in no class folder: {some(loose)}.")
+    return {path: label(parts) for path, parts in folders.items()}
+
+
+def _read_boxes(tables: list[Path], images: _Index) -> dict[Path, set[Box]]:
+    boxed = defaultdict(set)
+    for table in tables:
+        for row in read_table(table, boxes.COLUMNS):
+            path = images.find(row, "file")
+            boxed[path].add(boxes.read_box(row, path))
+    return boxed

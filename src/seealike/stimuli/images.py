@@ -1,0 +1,116 @@
+"""Decoding a picture once, the same way for people and models."""
+
+import io
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageOps
+
+SIZE = 224
+BACKGROUND = (128, 128, 128)  # what transparent pixels become
+
+# `square`: the largest central square, bicubic (Feather et al. 2023).
+# `squash`: the whole picture, bilinear, so that boxes stay aligned (Choe et al. 2020).
+View = Literal["square", "squash"]
+
+SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .tif .tiff .bmp .webp .gif .ppm .pgm .pbm .pnm .avif .jp2 .tga "
+    # Pillow cannot read these, but they are pictures: name them rather than skip them.
+    ".heic .heif .jxl .cr2 .nef .dng".split()
+)
+
+
+def _to_8_bit(image: Image.Image) -> Image.Image:
+    if image.mode == "F":
+        values = np.asarray(image)
+        if not (values.min() >= 0 and values.max() <= 255):
+            raise ValueError("floating-point pixels must lie within 0 to 1, or 0 to 255")
+        scale = 255 if values.max() < 2 else 1
+        return Image.fromarray(np.rint(values * scale).clip(0, 255).astype(np.uint8))
+    if image.mode.startswith("I"):
+        values = np.asarray(image)
+        if values.min() < 0 or values.max() > 65535:
+            raise ValueError("integer pixels must lie within 0 to 65535")
+        return Image.fromarray(np.rint(values / 257).astype(np.uint8))
+    return image
+
+
+@lru_cache(maxsize=32)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """The conversion that a colour profile asks for. Viewers ignore a broken one; so do we."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
+    except (OSError, ImageCms.PyCMSError):
+        return None
+
+
+def decode(path: Path) -> Image.Image:
+    """The picture as a viewer shows it: upright, 8-bit sRGB, transparency flattened."""
+    with Image.open(path) as file:
+        profile = file.info.get("icc_profile")
+        image = _to_8_bit(ImageOps.exif_transpose(file))
+    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    image = image.convert({"CMYK": "CMYK", "L": "L", "LA": "L"}.get(image.mode, "RGB"))
+    transform = _to_srgb(profile, image.mode) if profile else None
+    image = transform.apply(image) if transform else image.convert("RGB")
+    if alpha:
+        image = Image.composite(image, Image.new("RGB", image.size, BACKGROUND), alpha)
+    return image
+
+
+@lru_cache(maxsize=1024)  # 150 MB at most; spares every model and benchmark a second decoding
+def load(path: Path, content: str, view: View) -> np.ndarray:
+    """A file's SIZE x SIZE x 3 pixels, read-only. `content` is the key of the file's bytes."""
+    image = decode(path)
+    if view == "squash":
+        return np.asarray(image.resize((SIZE, SIZE), Image.Resampling.BILINEAR))
+    side = min(image.size)
+    left, top = (image.width - side) // 2, (image.height - side) // 2
+    square = image.crop((left, top, left + side, top + side))
+    return np.asarray(square.resize((SIZE, SIZE), Image.Resampling.BICUBIC))
+
+
+def load_mask(path: Path) -> np.ndarray:
+    """Where a mask is not black, sampled to SIZE x SIZE as Choe et al. (2020) do."""
+    with Image.open(path) as file:
+        image = ImageOps.exif_transpose(file)
+    if image.has_transparency_data and (alpha := image.convert("RGBA").getchannel("A")):
+        opaque = np.asarray(alpha) > 0
+        if not opaque.all():
+            return _sample(opaque)
+    values = np.asarray(image.convert("RGB") if image.mode in ("P", "RGBA", "LA") else image)
+    return _sample(np.atleast_3d(values).any(axis=2))
+
+
+def _sample(mask: np.ndarray) -> np.ndarray:
+    rows, columns = (np.arange(SIZE) * side // SIZE for side in mask.shape)
+    return mask[np.ix_(rows, columns)]
+
+
+def stored_geometry(path: Path) -> tuple[tuple[int, int], int]:
+    """A file's width and height as stored, and its EXIF orientation."""
+    with Image.open(path) as file:
+        return file.size, file.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def problem_with(path: Path) -> str:
+    """Why a file cannot be decoded; empty if it can."""
+    try:
+        with Image.open(path) as file:
+            file.draft(None, (SIZE, SIZE))  # a JPEG is read to its end, at a fraction of the cost
+            _to_8_bit(file).load()
+    except Image.UnidentifiedImageError:
+        return "not an image format that can be read; convert it to PNG"
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        return str(error)
+    return ""
+
+
+def to_8_bit(values: np.ndarray) -> np.ndarray:
+    """Pixels in 0..1 as they are saved: clipped, then rounded."""
+    return np.rint(values.clip(0, 1) * 255).astype(np.uint8)

@@ -1,0 +1,56 @@
+"""A set of source images with their labels and annotations."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from seealike.core.keys import digest
+from seealike.core.labels import Space
+from seealike.stimuli.images import View, load
+
+Box = tuple[int, int, int, int]  # x0, y0, x1, y1: from 0, inclusive, in the squashed frame
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str  # the path within the data set
+    path: Path
+    content: str  # the key of the file's bytes, from which the item's seeds come
+    label: str
+    boxes: tuple[Box, ...] = ()
+    mask: Path | None = None
+    mask_content: str = ""
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.content, self.label)
+
+    def pixels(self, view: View = "square") -> np.ndarray:
+        return load(self.path, self.content, view)
+
+
+@dataclass(frozen=True)
+class StimulusSet:
+    """Items in an order in which every prefix is a fair sample of the classes."""
+
+    name: str
+    space: Space
+    items: tuple[Item, ...]
+    is_sample: bool = False
+
+    @cached_property
+    def labels(self) -> frozenset[str]:
+        return frozenset(item.label for item in self.items)
+
+
+def interleave(items: list[Item]) -> tuple[Item, ...]:
+    """Deal the classes in turn. File names and row order play no part."""
+    dealt: Counter[str] = Counter()
+    place = {}
+    for item in sorted(items, key=lambda item: item.id):
+        place[item.id] = (dealt[item.label], digest(item.label))
+        dealt[item.label] += 1
+    return tuple(sorted(items, key=lambda item: place[item.id]))

@@ -1,0 +1,28 @@
+"""Writing files so that a kill or a full disk never leaves half of one."""
+
+import os
+import uuid
+from pathlib import Path
+
+from seealike.core.errors import SeealikeError
+
+
+class DiskError(SeealikeError):
+    """A file could not be written. No other model would fare better, so the run stops."""
+
+
+def write_atomic(path: Path, data: bytes) -> None:
+    """Write, sync, rename."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise DiskError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,159 @@
+"""A results folder. docs/results.md describes its format.
+
+Every file is named by its content or by what it was computed from, and appears whole or not at
+all. So runs can be killed, and folders merge by copying.
+"""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+from pydantic import ValidationError
+
+from seealike.core.errors import SeealikeError
+from seealike.core.keys import digest, digest_array, digest_bytes
+from seealike.core.progress import log
+from seealike.core.records import Result
+from seealike.store.files import write_atomic
+
+FORMAT = 1
+Tables = dict[str, pd.DataFrame]
+
+
+class Damaged(SeealikeError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is damaged or missing. Repeat the run to compute it again.")
+
+
+def _write_table(folder: Path, table: pd.DataFrame) -> str:
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pandas(table, preserve_index=False), sink)
+    data = sink.getvalue().to_pybytes()
+    key = digest_bytes(data)
+    write_atomic(folder / f"{key}.parquet", data)
+    return key
+
+
+def _read_table(path: Path) -> pd.DataFrame:
+    data = path.read_bytes() if path.is_file() else b""
+    if digest_bytes(data) != path.stem:
+        raise Damaged(path)
+    return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pandas()
+
+
+class Store:
+    def __init__(self, root: Path | str, create: bool = False) -> None:
+        self.root = Path(root)
+        marker = self.root / "seealike.json"
+        if not marker.is_file():
+            if not create:
+                raise SeealikeError(f"{root} is not a results folder. `seealike run` makes one.")
+            write_atomic(marker, json.dumps({"format": FORMAT}).encode())
+        try:
+            found = int(json.loads(marker.read_bytes())["format"])
+        except (ValueError, KeyError, TypeError):
+            raise SeealikeError(f"{marker} is damaged. Delete it and repeat the run.") from None
+        if found > FORMAT:
+            raise SeealikeError(f"{root} has format {found}: upgrade seealike to open it.")
+
+    def image_path(self, key: str) -> Path:
+        return self.root / "stimuli" / key[:2] / f"{key}.png"
+
+    def save_image(self, pixels: np.ndarray) -> str:
+        """Keep 8-bit pixels losslessly, under their own key."""
+        key = digest_array(pixels)
+        if not self.has_image(key):
+            file = io.BytesIO()
+            Image.fromarray(pixels).save(file, "PNG", compress_level=3)
+            write_atomic(self.image_path(key), file.getvalue())
+        return key
+
+    def image(self, key: str) -> np.ndarray:
+        """The saved pixels. A file that was recompressed, resized or edited is refused."""
+        try:
+            with Image.open(self.image_path(key)) as file:
+                pixels = np.asarray(file)
+        except (OSError, SyntaxError):
+            raise Damaged(self.image_path(key)) from None
+        if digest_array(pixels) != key:
+            raise Damaged(self.image_path(key))
+        return pixels
+
+    def has_image(self, key: str) -> bool:
+        try:
+            self.image(key)
+        except Damaged:
+            return False
+        return True
+
+    def add_rows(self, task: str, rows: pd.DataFrame) -> None:
+        """Keep one finished chunk of a task."""
+        _write_table(self.root / "work" / task, rows)
+
+    def rows(self, task: str) -> list[pd.DataFrame]:
+        """The finished chunks of a task."""
+        chunks = []
+        for path in sorted((self.root / "work" / task).glob("[!.]*.parquet")):
+            try:
+                chunks.append(_read_table(path))
+            except Damaged:
+                log.warning("%s is damaged; computing its rows again.", path)
+                path.unlink()
+        return chunks
+
+    def checkpoint(self, key: str) -> "Checkpoint":
+        return Checkpoint(self.root / "work" / f"{key}.npz")
+
+    def save_result(self, result: Result, tables: Tables) -> Result:
+        """Write the tables, then the manifest that makes them count."""
+        keys = {name: _write_table(self.root / "tables", table) for name, table in tables.items()}
+        result = result.model_copy(update={"tables": result.tables | keys})
+        name = digest(result.subject.name, result.subject.key, result.protocol)
+        path = self.root / "manifests" / f"{result.benchmark}-{name}.json"
+        write_atomic(path, result.model_dump_json(indent=1).encode())
+        return result
+
+    def results(self) -> list[Result]:
+        """Every manifest, oldest run first."""
+        results = []
+        for path in sorted((self.root / "manifests").glob("[!.]*.json")):
+            try:
+                results.append(Result.model_validate_json(path.read_bytes()))
+            except ValidationError:
+                log.warning("%s is damaged and left out. Repeat its run to restore it.", path)
+        return sorted(results, key=lambda result: result.started)
+
+    def tables(self, result: Result) -> Tables:
+        folder = self.root / "tables"
+        return {name: _read_table(folder / f"{key}.parquet") for name, key in result.tables.items()}
+
+
+class Checkpoint:
+    """The arrays from which an unfinished optimisation carries on."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def load(self) -> dict[str, np.ndarray]:
+        if not self.path.exists():
+            return {}
+        try:
+            with np.load(self.path) as arrays:
+                return dict(arrays)
+        except (ValueError, EOFError, zipfile.BadZipFile):
+            log.warning("%s is damaged; starting that batch again.", self.path)
+            return {}
+
+    def save(self, arrays: dict[str, np.ndarray]) -> None:
+        file = io.BytesIO()
+        np.savez(file, **arrays)  # type: ignore[arg-type]
+        write_atomic(self.path, file.getvalue())
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
