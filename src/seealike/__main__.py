@@ -1,0 +1,3 @@
+from seealike.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,74 @@
+"""The leaderboard: one HTML file that works offline, and its numbers as CSV."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from seealike.analysis import figures
+from seealike.analysis.board import SCORE_COLUMNS, Board, Column, Entry
+from seealike.analysis.pages import data_uri, picture_uri, render_page
+from seealike.core.progress import log
+from seealike.core.text import csv_bytes
+from seealike.store.files import write_atomic
+from seealike.store.store import Damaged
+
+LOSSLESS_UP_TO = 6  # models; a larger board shows fewer pictures, as compressed previews
+
+
+def write_leaderboard(board: Board, out: Path) -> None:
+    scores = csv_bytes(board.scores[SCORE_COLUMNS])
+    write_atomic(out / "scores.csv", scores)
+    write_atomic(out / "ranks.csv", csv_bytes(board.ranks))
+    palette = figures.colours(list(board.mean_ranks))
+    page = render_page(
+        "leaderboard.html",
+        board=board,
+        palette=palette,
+        demo=any(result.demo for column in board.columns for result in column.scored),
+        sections=[_section(board, column, palette) for column in board.columns if column.scored],
+        lossless=len(palette) <= LOSSLESS_UP_TO,
+        gallery=lambda column, entry: _gallery(column, entry, len(palette)),
+        scores_uri=data_uri(scores, "text/csv"),
+    )
+    write_atomic(out / "leaderboard.html", page)
+
+
+def _section(board: Board, column: Column, palette: dict[str, str]) -> dict[str, Any]:
+    """One benchmark's figure, and its table of metrics that are not points of a curve."""
+    rows, plot = board.scores[board.scores["benchmark"] == column.label], column.benchmark.plot
+    points = rows[(rows["metric"] == plot.metric) & rows["x"].notna()] if plot else rows[:0]
+    figure = ""
+    if plot and points["value"].notna().any():
+        with figures.style():
+            figure = data_uri(
+                figures.render(figures.curves(points, plot, palette)), "image/svg+xml"
+            )
+    cells = {
+        name: {(s.metric, s.condition): s.estimate for s in column.entries[name].scores}
+        for name in board.order
+        if name in column.entries and column.entries[name].result.status == "ok"
+    }
+    headline = column.benchmark.headline.metric
+    shown = (rows["condition"] == "") | ((rows["metric"] == headline) & rows["x"].isna())
+    shown &= rows["status"] != "unsupported"
+    metrics = rows.loc[shown, ["metric", "condition"]].drop_duplicates()
+    return {
+        "column": column,
+        "figure": figure,
+        "cells": cells,
+        "metrics": [*metrics.itertuples(False, None)],
+    }
+
+
+def _gallery(column: Column, entry: Entry, models: int) -> list[list[dict[str, Any]]]:
+    few = models <= LOSSLESS_UP_TO
+    try:
+        rows = column.benchmark.gallery(entry.result, entry.store.tables(entry.result), entry.store)
+        exact = few and column.benchmark.name == "metamers"
+        return [
+            [{"caption": p.caption, "ok": p.ok, "uri": picture_uri(p.pixels, exact)} for p in row]
+            for row in islice(rows, 6 if exact else 2 if few else 1)
+        ]
+    except Damaged as error:
+        log.warning("%s", error)
+        return []

@@ -1,0 +1,178 @@
+"""The Python interface. Each command is a call of one of these functions."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from seealike.analysis.board import Board
+from seealike.analysis.leaderboard import write_leaderboard
+from seealike.benchmarks.job import Job
+from seealike.benchmarks.metamers import Metamers
+from seealike.core.errors import SeealikeError, suggest
+from seealike.runner.metamers import export_metamers
+from seealike.runner.suite import load_suite
+from seealike.stimuli.folders import load_images
+from seealike.stimuli.sets import StimulusSet
+from seealike.store.store import Store
+
+if TYPE_CHECKING:
+    from seealike.runner.check import Finding
+
+Folder = str | Path
+
+
+@dataclass(frozen=True)
+class Results:
+    """What a leaderboard shows, as DataFrames. `problems` names the models that failed."""
+
+    board: Board = field(repr=False)
+    page: Path
+    problems: Sequence[str] = ()
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The rows of `scores.csv`, with each score's reason, chance level and ceiling."""
+        return self.board.scores
+
+    @property
+    def ranks(self) -> pd.DataFrame:
+        return self.board.ranks
+
+    def trials(self, benchmark: str) -> pd.DataFrame:
+        """Every answer behind a benchmark's scores."""
+        return self._table(benchmark, "trials")
+
+    def measures(self, benchmark: str) -> pd.DataFrame:
+        """A benchmark's continuous measures, such as each metamer's criteria."""
+        return self._table(benchmark, "measures")
+
+    def _table(self, benchmark: str, name: str) -> pd.DataFrame:
+        columns = {column.label: column for column in self.board.columns}
+        entries = columns[benchmark].entries if benchmark in columns else {}
+        tables = {
+            model: entry.store.tables(entry.result)[name]
+            for model, entry in entries.items()
+            if entry.result.status == "ok" and name in entry.result.tables
+        }
+        if not tables:
+            hint = "" if entries else suggest(benchmark, columns)
+            raise SeealikeError(f"These results have no {name} for '{benchmark}'.{hint}")
+        return pd.concat(tables, names=["model"]).reset_index(level="model").reset_index(drop=True)
+
+
+def run(
+    suite: str | Path = "demo",
+    *,
+    models: Any = None,
+    benchmarks: str | Sequence[str] = (),
+    data: Folder | None = None,
+    limit: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: Folder = "results",
+    device: str | None = None,
+    batch: int | None = None,
+    **model_options: Any,
+) -> Results:
+    """Score what is missing from `out`, then write its `scores.csv` and `leaderboard.html`.
+
+    `models` is a name, a `.toml` list, a live `nn.Module`, a `Model`, a list of those, or a
+    dictionary from names to them. `settings` has keys like "metamers.steps". `model_options`
+    are `ModelSpec` fields for your own models, such as `normalization="imagenet"`.
+    """
+    if not isinstance(suite, str | Path):
+        raise SeealikeError("The first argument is the suite. Pass models as `models=...`.")
+    plan = load_suite(suite)
+    names = [benchmarks] if isinstance(benchmarks, str) else benchmarks
+    configured = plan.configure(names, limit, settings or {})
+    images = _labelled(data or plan.data)
+
+    from seealike.runner.run import Run
+    from seealike.runner.selection import select_models
+
+    if not (chosen := select_models(plan.models if models is None else models, model_options)):
+        raise SeealikeError("There are no models to run. Name one with -m, or in the suite.")
+    store = Store(out, create=True)
+    problems = Run(plan, configured, images, store, device, batch).execute(chosen)
+    results = leaderboard(out)
+    return Results(results.board, results.page, problems)
+
+
+def leaderboard(*folders: Folder, out: Folder | None = None) -> Results:
+    """Score and rank what results folders hold, without a model. `out` defaults to the first."""
+    board, target = Board(folders), Path(out or folders[0])
+    write_leaderboard(board, target)
+    return Results(board, target / "leaderboard.html")
+
+
+def check(
+    model: Any,
+    *,
+    data: Folder = "sample",
+    suite: str | Path = "standard",
+    device: str | None = None,
+    **model_options: Any,
+) -> list["Finding"]:
+    """Check a model's weights, labels, normalisation, stages and gradients, and time a suite."""
+    from seealike.runner.check import Checkup
+
+    benchmarks, images = load_suite(suite).configure((), None, {}), _labelled(data)
+    with tempfile.TemporaryDirectory() as scratch:
+        job = _start(model, model_options, images, Store(scratch, create=True), device)
+        return Checkup(job).findings(benchmarks[1:], Path(suite).stem)
+
+
+def make_metamers(
+    model: Any,
+    stages: str | Sequence[str],
+    *,
+    data: Folder = "sample",
+    out: Folder,
+    limit: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    batch: int | None = None,
+    **model_options: Any,
+) -> pd.DataFrame:
+    """Synthesise and judge metamers, with no observers. Returns a verdict for each.
+
+    `settings` are those of the metamers benchmark, such as {"protocol": "fast"}.
+    """
+    values = {"stages": stages, "images": limit} | dict(settings or {})
+    benchmark, images = Metamers.parse(values, "metamers"), load_images(data)
+    benchmark.null_items(images)
+    job = _start(model, model_options, images, Store(out, create=True), device, batch, seed)
+    return export_metamers(job, benchmark)
+
+
+def _labelled(data: Folder) -> StimulusSet:
+    if (images := load_images(data)).space == "unlabelled":
+        raise SeealikeError(
+            f"The images in {data} have no labels. Put them in one folder for each class, or "
+            "list them in a labels.csv with the columns file and label."
+        )
+    return images
+
+
+def _start(
+    model: Any,
+    options: Mapping[str, Any],
+    images: StimulusSet,
+    store: Store,
+    device: str | None,
+    batch: int | None = None,
+    seed: int = 0,
+) -> Job:
+    from seealike.models.engine import Engine
+    from seealike.models.loading import build
+    from seealike.models.spec import ModelSpec
+    from seealike.runner.selection import select_models
+
+    if len(chosen := select_models(model, options)) != 1:
+        raise SeealikeError(f"This takes one model, and {model} has {len(chosen)}.")
+    loaded = build(chosen[0]) if isinstance(chosen[0], ModelSpec) else chosen[0]
+    return Job(Engine(loaded, device, batch), images, store, seed)

@@ -1,0 +1,122 @@
+"""What every benchmark is: frozen settings, a measurement, and a pure scoring function."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveInt
+
+from seealike.benchmarks.job import Job
+from seealike.core.records import Estimate, Evidence, Result, Score, Subject
+from seealike.core.settings import Settings
+from seealike.stats.bootstrap import Bootstrap, proportion
+from seealike.stimuli.sets import Item, StimulusSet
+from seealike.store.store import Store, Tables
+
+
+@dataclass(frozen=True)
+class Headline:
+    """The metric that ranks models, and how a page presents it."""
+
+    metric: str
+    title: str
+    higher_is_better: bool
+    meaning: str
+    evidence: Evidence = "model"
+
+
+@dataclass(frozen=True)
+class Plot:
+    """The metric whose scores, placed by their `panel` and `x`, make the benchmark's curves."""
+
+    metric: str
+    x_label: str
+    y_label: str
+
+
+@dataclass
+class Measured:
+    tables: Tables
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """All that a score may depend on."""
+
+    result: Result
+    tables: Tables
+    bootstrap: Bootstrap
+    ranked: Sequence[Subject]  # the models that share this ranking
+
+    def proportions(self, table: pd.DataFrame) -> dict[str, Estimate]:
+        """The mean of each column of a table with a row per item."""
+        draws, counts = self.bootstrap.means(table).T.copy(), table.count()
+        return {name: proportion(draws[i], int(counts[name])) for i, name in enumerate(table)}
+
+
+class Picture(NamedTuple):
+    caption: str
+    pixels: np.ndarray
+    ok: bool = True
+
+
+class Speed(NamedTuple):
+    """Seconds per image."""
+
+    forward: float
+    gradient: float
+
+
+class Benchmark(Settings):
+    """Subclass this, with the settings as fields. docs/extending.md has a whole example."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1  # raise it with any change that alters the rows
+    headline: ClassVar[Headline]
+    plot: ClassVar[Plot | None] = None
+    needs_clean_accuracy: ClassVar[bool] = True  # a model near chance is not scored
+
+    images: PositiveInt | None = None  # how many source images; all by default
+
+    def select(self, data: StimulusSet) -> Sequence[Item]:
+        """The source items. Raise `Unsupported` if the data set lacks what is needed."""
+        return data.items[: self.images]
+
+    def inputs(self, data: StimulusSet) -> object:
+        """All that the results take from the data set. Only equal inputs share a ranking."""
+        return [item.id for item in self.select(data)]
+
+    @abstractmethod
+    def measure(self, job: Job) -> Measured:
+        """One model's rows. Raise `Unsupported` if the benchmark cannot apply to it."""
+
+    def baselines(self, data: StimulusSet) -> dict[str, Measured]:
+        """The rows of reference points that need no model, by name."""
+        return {}
+
+    def observe(self, results: list[Result], store: Store, start: Callable[[str], Job]) -> None:
+        """Once all models are measured, let observers answer. `start(name)` loads one."""
+
+    @abstractmethod
+    def score(self, scoring: Scoring) -> Iterator[Score]:
+        """The headline, with an empty condition, and any other scores."""
+
+    def describe(self, results: Sequence[Result]) -> str:
+        """The settings as a sentence, for a page or a methods section."""
+        return ", ".join(f"{name}: {value}" for name, value in self.model_dump().items())
+
+    def gallery(self, result: Result, tables: Tables, store: Store) -> Iterator[list[Picture]]:
+        """Rows of pictures that show what one model was given or gave."""
+        return iter(())
+
+    def seconds(self, job: Job, speed: Speed) -> float:
+        """About how long `measure` will take."""
+        return len(self.select(job.data)) * speed.forward
+
+
+def correct(trials: pd.DataFrame) -> pd.Series:
+    return trials["response"] == trials["target"]

@@ -1,0 +1,141 @@
+"""What a benchmark works with while it measures."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from seealike.core.keys import digest, digest_array, rng_for
+from seealike.core.labels import Readout, Rule, display
+from seealike.core.progress import progress
+from seealike.core.records import TRIAL_COLUMNS
+from seealike.stimuli.images import View
+from seealike.stimuli.sets import Item, StimulusSet
+from seealike.store.store import Store
+
+if TYPE_CHECKING:
+    from seealike.models.engine import Engine
+
+EXAMPLES = 6  # source images kept with a result, for its page
+Unit = TypeVar("Unit")
+
+
+@dataclass
+class Job:
+    """One model, one data set and the folder that remembers what is done."""
+
+    engine: "Engine"
+    data: StimulusSet
+    store: Store
+    seed: int = 0
+    advance: Callable[[int], object] = field(default=int, repr=False)  # the running task's bar
+
+    @property
+    def name(self) -> str:
+        return self.engine.model.spec.name
+
+    @cached_property
+    def readout(self) -> Readout:
+        return Readout(self.engine.model.classes, self.data.space, self.data.labels)
+
+    def rng(self, item: Item, *purpose: object) -> np.random.Generator:
+        """Draws that depend on the item, never on the model, the batch or the order."""
+        return rng_for(self.seed, item.content, *purpose)
+
+    def task(self, *recipe: object) -> str:
+        """The key of some work by this model. `recipe` is all else that changes its rows."""
+        return digest(self.engine.model.subject.key, self.seed, *recipe)
+
+    def rows(
+        self,
+        title: str,
+        task: str,
+        units: Sequence[Unit],
+        compute: Callable[[list[Unit]], pd.DataFrame],
+        *,
+        chunk: int,
+        key: Callable[[Unit], str] = attrgetter("id"),
+        fetch: Callable[[Unit], object] = Item.pixels,  # type: ignore[assignment]
+        usable: Callable[[pd.DataFrame], Iterable[bool]] | None = None,
+        cost: int = 1,
+    ) -> pd.DataFrame:
+        """The rows of all `units`, in their order, computing only those that are not stored.
+
+        `compute` takes up to `chunk` units and returns rows whose `unit` column is their `key`.
+        `fetch` runs a chunk ahead on other threads, to have its images decoded in time. `cost`
+        is what one unit counts on the progress bar.
+        """
+        place = {key(unit): index for index, unit in enumerate(units)}
+        parts: list[pd.DataFrame] = []
+        done: set[str] = set()
+        for stored in self.store.rows(task):
+            stored = stored[[unit in place and unit not in done for unit in stored["unit"]]]
+            if len(stored) and len(stored := stored[list(usable(stored))] if usable else stored):
+                parts.append(stored)
+                done.update(stored["unit"])
+
+        # Cut from the whole list, so that a resumed run makes the batches of an unbroken one.
+        distinct = [units[index] for index in sorted(place.values())]
+        size = -(-len(distinct) // -(-len(distinct) // chunk))
+        chunks = [distinct[start : start + size] for start in range(0, len(distinct), size)]
+        chunks = [todo for c in chunks if (todo := [unit for unit in c if key(unit) not in done])]
+        unit_name = "image" if cost == 1 else "step"
+        with (
+            progress(
+                f"{self.name}: {title}", cost * len(place), cost * len(done), unit_name
+            ) as bar,
+            ThreadPoolExecutor(4) as pool,
+        ):
+            self.advance = bar.update
+            ahead = pool.map(fetch, chunks[0] if chunks else ())
+            for index, todo in enumerate(chunks):
+                list(ahead)
+                ahead = pool.map(fetch, sum(chunks[index + 1 : index + 2], []))
+                goal = bar.n + cost * len(todo)
+                parts.append(compute(todo))
+                self.store.add_rows(task, parts[-1])
+                bar.update(goal - bar.n)
+        table = pd.concat(parts, ignore_index=True)
+        order = np.argsort(table["unit"].map(place).to_numpy(), kind="stable")
+        return table.iloc[order].reset_index(drop=True)
+
+    def answer(
+        self, shown: Sequence[tuple[Item, str, np.ndarray]], rule: Rule = "mean"
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """The model's trials, and its logits, for each (item, condition, pixels)."""
+        items, conditions, images = zip(*shown, strict=True)
+        logits = self.engine.logits(images)
+        answers = {
+            "unit": [item.id for item in items],
+            "item": [item.id for item in items],
+            "stimulus": [digest_array(image) for image in images],
+            "condition": conditions,
+            "target": [item.label for item in items],
+            "response": self.readout.decide(logits, rule),
+        }
+        return pd.DataFrame(answers), logits
+
+    def trials(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """Answers in the columns that people and models share."""
+        defaults = {"generator": "", "stage": "", "status": "answered", "time": np.nan}
+        blank = {column: value for column, value in defaults.items() if column not in answers}
+        full = answers.assign(observer=self.name, observer_kind="model", **blank)
+        return full[list(TRIAL_COLUMNS)]
+
+    def examples(self, items: Sequence[Item], view: View = "square") -> list[dict[str, Any]]:
+        """Keep the first source images in the folder, so that a page needs no data set."""
+        return [
+            {
+                "item": item.id,
+                "content": item.content,
+                "label": display(item.label),
+                "boxes": item.boxes,
+                "picture": self.store.save_image(item.pixels(view)),
+            }
+            for item in items[:EXAMPLES]
+        ]

@@ -1,0 +1,202 @@
+"""Metamer recognizability (Feather et al. 2023): can others see what a model's stage sees?"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, PositiveInt
+
+from seealike.benchmarks import panel
+from seealike.benchmarks.base import (
+    Benchmark,
+    Headline,
+    Measured,
+    Picture,
+    Plot,
+    Scoring,
+    Speed,
+    correct,
+)
+from seealike.benchmarks.job import EXAMPLES, Job
+from seealike.core.errors import Unsupported
+from seealike.core.keys import digest_array
+from seealike.core.labels import display
+from seealike.core.records import Estimate, Result, Score
+from seealike.core.settings import Several
+from seealike.methods.protocols import PROTOCOLS, Protocol
+from seealike.stats.bootstrap import by_item, proportion, undefined
+from seealike.stimuli.folders import load_images
+from seealike.stimuli.sets import Item, StimulusSet
+from seealike.store.store import Store, Tables
+
+NULL_MINIMUM = 16  # images, which make 120 pairs
+
+
+class Metamers(Benchmark):
+    name = "metamers"
+    headline = Headline(
+        "recognizability",
+        "Metamer recognizability",
+        higher_is_better=True,
+        meaning="How often a panel of other models names the right class for images that a stage "
+        "cannot tell from a photograph, averaged over stages. The panel is a proxy: no people "
+        "answered.",
+        evidence="proxy",
+    )
+    plot = Plot("recognizability", "stage, from first to last", "recognised by the panel")
+
+    images: PositiveInt | None = 400
+    protocol: Literal["paper", "fast", "demo"] = "paper"
+    steps: int | None = Field(None, ge=0)  # these three depart from the protocol
+    first_step: float | None = Field(None, gt=0)
+    momentum: float | None = Field(None, ge=0, lt=1)
+    precision: Literal["auto", "float32"] = "auto"
+    stages: Several[str] = ("all",)
+    null_data: str = ""
+    null_images: int = Field(1415, ge=NULL_MINIMUM, le=5000)  # the paper's million pairs
+    min_pass_rate: float = Field(0.8, gt=0, le=1)
+    panel: Several[str] = Field(panel.CANDIDATES, min_length=panel.SEATS)
+
+    @property
+    def departures(self) -> dict[str, float]:
+        named = PROTOCOLS[self.protocol]
+        given = self.model_dump(include={"steps", "first_step", "momentum"}, exclude_none=True)
+        return {name: value for name, value in given.items() if value != getattr(named, name)}
+
+    @property
+    def recipe(self) -> Protocol:
+        return replace(PROTOCOLS[self.protocol], **self.departures)  # type: ignore[arg-type]
+
+    def null_items(self, data: StimulusSet) -> Sequence[Item]:
+        """The images of the null. They come from the whole set, however few get metamers."""
+        source = load_images(self.null_data) if self.null_data else data
+        items = _distinct(source.items[: self.null_images])
+        if len(items) < NULL_MINIMUM:
+            raise Unsupported(
+                f"The null needs {NULL_MINIMUM} different images, and {source.name} has "
+                f"{len(items)}. Name a larger folder, or 'sample', as metamers.null_data."
+            )
+        return items
+
+    def inputs(self, data: StimulusSet) -> object:
+        return super().inputs(data), [item.content for item in self.null_items(data)]
+
+    def stage_names(self, job: Job) -> list[str]:
+        model = job.engine.model
+        asked = model.stages if self.stages == ("all",) else self.stages
+        return list(dict.fromkeys(model.stage(text)[0] for text in asked))
+
+    def measure(self, job: Job) -> Measured:
+        from seealike.benchmarks.metamer_stimuli import StageMetamers
+
+        items, null = self.select(job.data), self.null_items(job.data)
+        sites = dict(map(job.engine.model.stage, self.stage_names(job)))
+        verdicts = [
+            StageMetamers(job, stage, site, self.version).verdicts(
+                items, null, self.recipe, half=self.precision == "auto"
+            )
+            for stage, site in sites.items()
+        ]
+        notes = {"stages": {name: str(site) for name, site in sites.items()}, "null": len(null)}
+        return Measured({"measures": pd.concat(verdicts, ignore_index=True)}, notes)
+
+    def observe(self, results: list[Result], store: Store, start: Callable[[str], Job]) -> None:
+        panel.convene(self.panel, results, store, start)
+
+    def score(self, scoring: Scoring) -> Iterator[Score]:
+        rows, stages = scoring.tables["measures"], list(scoring.result.notes["stages"])
+        rates = {}
+        for metric, column in (("pass_rate", "accepted"), ("copy_rate", "copy")):
+            table = by_item(rows, rows[column], "stage")[stages]
+            rates[metric] = scoring.proportions(table.assign(**{"": table.mean(axis=1)}))
+        yield from self._recognition(scoring, stages, rates["pass_rate"])
+        for metric, estimates in rates.items():
+            yield from (Score(metric, estimates[stage], stage) for stage in ("", *stages))
+
+    def _recognition(
+        self, scoring: Scoring, stages: list[str], passed: dict[str, Estimate]
+    ) -> Iterator[Score]:
+        result, trials = scoring.result, scoring.tables.get("trials")
+        seats = panel.seated(self.panel, result, scoring.ranked)
+        if trials is None or len(set(seats) & set(trials["observer"])) < panel.SEATS:
+            reason = "This ranking's panel has not seen the metamers. Repeat the run."
+            waiting = Estimate(status="incomplete", reason=reason)
+            yield Score("recognizability", waiting, evidence="proxy")
+            return
+        trials = trials[trials["observer"].isin(seats)]
+        table = by_item(trials, correct(trials)).reindex(columns=["natural", *stages])
+        seen = scoring.proportions(table)
+
+        def score(estimate: Estimate, condition: str, x: float = np.nan) -> Score:
+            chance, ceiling = 1 / result.choices, seen["natural"].value
+            return Score("recognizability", estimate, condition, "proxy", chance, ceiling, x=x)
+
+        # A failed synthesis is a missing stimulus, and a model must not gain by failing.
+        if short := [stage for stage in stages if passed[stage].value < self.min_pass_rate - 1e-9]:
+            where = ", ".join(f"{stage} ({passed[stage].value:.0%})" for stage in short)
+            reason = f"Fewer than {self.min_pass_rate:.0%} of the metamers passed at {where}."
+            yield score(undefined(reason), "")
+        else:
+            mean = np.mean([seen[stage].draws for stage in stages], axis=0)
+            yield score(proportion(mean, len(table[stages].dropna(how="all"))), "")
+        yield score(seen["natural"], "natural", 0)
+        for place, stage in enumerate(stages, 1):
+            estimate = seen[stage] if seen[stage].n else undefined("No metamer was accepted.")
+            yield score(estimate, stage, place)
+
+    def describe(self, results: Sequence[Result]) -> str:
+        recipe, done = self.recipe, [result for result in results if "null" in result.notes]
+        changed = f", with {' and '.join(self.departures)} changed" * bool(self.departures)
+        text = (
+            f"Metamers followed the '{self.protocol}' protocol{changed}: {recipe.steps:,} steps, "
+            f"first step {recipe.first_step:g}, momentum {recipe.momentum:g}. A model had a "
+            f"headline only if {self.min_pass_rate:.0%} were accepted at every stage."
+        )
+        if done:
+            images = done[0].notes["null"]
+            seats = panel.seated(self.panel, done[0], [result.subject for result in done])
+            text += (
+                f" The null was all {images * (images - 1) // 2:,} pairs of {images:,} images. "
+                f"The panel was {', '.join(seats)}."
+            )
+        return text
+
+    def gallery(self, result: Result, tables: Tables, store: Store) -> Iterator[list[Picture]]:
+        rows = tables["measures"]
+        for item in rows["item"].unique()[:EXAMPLES]:
+            mine = rows[rows["item"] == item]
+            first = mine.iloc[0]
+            wrong = "" if first["source_correct"] else f" (model: {display(first.source_answer)})"
+            pictures = [Picture(display(first["target"]) + wrong, store.image(first["source"]))]
+            for row in mine[mine["stimulus"] != ""].itertuples():
+                caption = row.stage if row.accepted else f"{row.stage}, failed: {row.failed}"
+                pictures.append(Picture(caption, store.image(row.stimulus), row.accepted))
+            yield pictures
+
+    def seconds(self, job: Job, speed: Speed) -> float:
+        from seealike.methods.synthesis import synthesize
+
+        items, engine, total = self.select(job.data), job.engine, 0.0
+        batch = engine.tensor(item.pixels() for item in items[: engine.batch])
+        for stage in self.stage_names(job):
+            network = engine.synthesis_network(
+                engine.model.stage(stage)[1], self.precision == "auto"
+            )
+            clock = []
+            for steps in (1, 1, 5):  # a warm-up, then two runs whose difference is four steps
+                synthesize(network, batch, batch.flip(-1), replace(self.recipe, steps=steps))
+                clock.append(time.perf_counter())
+            step = max(clock[2] - 2 * clock[1] + clock[0], 0) / 4 / len(batch)
+            total += len(items) * self.recipe.steps * step
+            total += (len(self.null_items(job.data)) + 4 * len(items)) * speed.forward
+        return total
+
+
+@lru_cache(maxsize=2)
+def _distinct(items: tuple[Item, ...]) -> list[Item]:
+    """Without a second file of the same picture, which would make the null unbeatable."""
+    return list({digest_array(item.pixels()): item for item in items}.values())

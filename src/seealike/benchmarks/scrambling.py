@@ -1,0 +1,143 @@
+"""Scrambling robustness: how much accuracy survives when the arrangement of parts is lost."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, PositiveInt, model_validator
+
+from seealike.benchmarks.base import (
+    Benchmark,
+    Headline,
+    Measured,
+    Picture,
+    Plot,
+    Scoring,
+    Speed,
+    correct,
+)
+from seealike.benchmarks.job import Job
+from seealike.core.keys import rng_for
+from seealike.core.labels import display
+from seealike.core.records import Estimate, Result, Score
+from seealike.core.settings import Several
+from seealike.methods.scrambling import scramble_phase, seam_control, shuffle_tiles
+from seealike.stats.bootstrap import by_item, percentile, undefined
+from seealike.stats.chance import near_chance
+from seealike.stimuli.images import SIZE
+from seealike.stimuli.sets import Item
+from seealike.store.store import Store, Tables
+
+PANELS = {
+    "tiles": "shuffled tiles (per side)",
+    "seams": "seam control (tiles per side)",
+    "phase": "phase noise (degrees)",
+}
+
+
+class Scrambling(Benchmark):
+    name = "scrambling"
+    headline = Headline(
+        "robustness",
+        "Scrambling robustness",
+        higher_is_better=False,
+        meaning="Accuracy above chance on shuffled tiles, relative to a control with the same "
+        "seams and the arrangement kept. A bag of features scores 1. That lower is more human-like "
+        "is the literature's reading, not a measurement.",
+    )
+    plot = Plot("accuracy", "level", "accuracy")
+
+    grids: Several[PositiveInt] = (2, 4, 7, 8, 14)
+    seam_width: int = Field(2, ge=1, le=16)
+    phases: Several[Annotated[int, Field(ge=0, le=180)]] = (30, 60, 90, 120, 150, 180)
+
+    @model_validator(mode="after")
+    def _tiles_are_whole(self) -> Self:
+        if any(SIZE % grid or grid > 56 for grid in self.grids):
+            raise ValueError("grids must cut 224 pixels evenly: 1, 2, 4, 7, 8, 14, 16, 28, 32, 56")
+        return self
+
+    def stimuli(self, pixels: np.ndarray, seed: int, content: str) -> dict[str, np.ndarray]:
+        """One picture under each condition. No observer has a say in it."""
+        shown = {"intact": pixels}
+        for grid in sorted(self.grids):
+            shuffled = shuffle_tiles(pixels, grid, rng_for(seed, content, "tiles", grid))
+            shown[f"tiles/{grid}"] = shuffled
+            shown[f"seams/{grid}"] = seam_control(pixels, shuffled, grid, self.seam_width)
+        for degrees in sorted(self.phases):
+            rng = rng_for(seed, content, "phase", degrees)
+            shown[f"phase/{degrees}"] = scramble_phase(pixels, degrees, rng)
+        return shown
+
+    def measure(self, job: Job) -> Measured:
+        made: dict[str, dict[str, np.ndarray]] = {}
+
+        def make(item: Item) -> None:
+            made[item.id] = self.stimuli(item.pixels(), job.seed, item.content)
+
+        def compute(items: list[Item]) -> pd.DataFrame:
+            shown = [(item, *each) for item in items for each in made.pop(item.id).items()]
+            return job.answer(shown)[0]
+
+        items = self.select(job.data)
+        recipe = self.model_dump(exclude={"images"})
+        task = job.task(self.name, self.version, job.data.space, recipe)
+        answers = job.rows("scrambling", task, items, compute, chunk=16, fetch=make)
+        return Measured({"trials": job.trials(answers)}, {"examples": job.examples(items)})
+
+    def score(self, scoring: Scoring) -> Iterator[Score]:
+        trials, choices = scoring.tables["trials"], scoring.result.choices
+        accuracy = scoring.proportions(by_item(trials, correct(trials)))
+
+        def robustness(grids: Sequence[int]) -> Estimate:
+            # A ratio of sums: a model that collapses on fine grids, control and all, is then
+            # judged on the coarse ones, where it can only look more robust.
+            control = trials[trials["condition"].isin([f"seams/{grid}" for grid in grids])]
+            if near_chance(control, choices):
+                return undefined("The model is near chance even with the arrangement kept.")
+            shuffled, kept = (
+                np.mean([accuracy[f"{kind}/{grid}"].draws for grid in grids], axis=0) - 1 / choices
+                for kind in ("tiles", "seams")
+            )
+            ratio = shuffled / np.where(kept > 0, kept, np.nan)
+            return percentile(ratio, accuracy["intact"].n, (0, 1))
+
+        if grids := [grid for grid in sorted(self.grids) if grid > 1]:
+            yield Score("robustness", robustness(grids))
+        else:
+            yield Score("robustness", undefined("One tile cannot be shuffled."))
+        for grid in sorted(self.grids):
+            yield Score("robustness", robustness([grid]), f"tiles/{grid}")
+        yield Score("accuracy", accuracy["intact"], "intact", chance=1 / choices)
+        for kind, panel in PANELS.items():
+            for level in sorted(self.phases if kind == "phase" else self.grids):
+                name = f"{kind}/{level}"
+                yield Score(
+                    "accuracy", accuracy[name], name, chance=1 / choices, panel=panel, x=level
+                )
+
+    def describe(self, results: Sequence[Result]) -> str:
+        tiles = ", ".join(f"{grid} ({SIZE // grid} px)" for grid in sorted(self.grids))
+        return (
+            f"Images were cut into {tiles} tiles a side and shuffled. Each control had the shuffled "
+            f"image's seams, fading into the intact image over {self.seam_width} px. Phase noise "
+            f"reached {', '.join(map(str, sorted(self.phases)))} degrees."
+        )
+
+    def gallery(self, result: Result, tables: Tables, store: Store) -> Iterator[list[Picture]]:
+        grids, phases = sorted(self.grids), sorted(self.phases)
+        grid, phase = grids[(len(grids) - 1) // 2], phases[(len(phases) - 1) // 2]
+        few = self.model_copy(update={"grids": (grids[0], grid), "phases": (phase,)})
+        trials = tables["trials"].set_index(["item", "condition"])
+        for example in result.notes["examples"]:
+            shown = few.stimuli(store.image(example["picture"]), result.seed, example["content"])
+            answers = trials.loc[example["item"]].loc[list(shown)]
+            yield [
+                Picture(f"{name}: {display(response)}", shown[name], response == target)
+                for name, response, target in answers[["response", "target"]].itertuples()
+            ]
+
+    def seconds(self, job: Job, speed: Speed) -> float:
+        each = 1 + 2 * len(self.grids) + len(self.phases)
+        return len(self.select(job.data)) * each * speed.forward

@@ -1,0 +1,87 @@
+"""What each command prints."""
+
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import seealike
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
+
+
+def _print_results(results: "seealike.Results") -> int:
+    board = results.board
+    rows = [["model", *(column.label for column in board.columns)]]
+    for name in board.order:
+        rows.append([name])
+        for column in board.columns:
+            e = column.entries[name].headline if name in column.entries else None
+            value = e and e.status == "ok" and f"{e.value:.2f} [{e.low:.2f}, {e.high:.2f}]"
+            rows[-1].append(value or (e.status if e else ""))
+    print()
+    _print_table(rows)
+    if any(result.demo for column in board.columns for result in column.scored):
+        print(
+            "\nThis is a demonstration (shortened settings or the sample), not a research result."
+        )
+    print(f"\nLeaderboard: {results.page}\nScores:      {results.page.with_name('scores.csv')}")
+    for problem in results.problems:
+        print(f"Failed: {problem}", file=sys.stderr)
+    return 1 if results.problems else 0
+
+
+def run(settings: Sequence[tuple[str, str]] = (), **arguments: Any) -> int:
+    return _print_results(seealike.run(settings=dict(settings), **arguments))
+
+
+def leaderboard(folders: Sequence[str], **arguments: Any) -> int:
+    return _print_results(seealike.leaderboard(*folders, **arguments))
+
+
+def models(pattern: str = "") -> int:
+    rows = [
+        [spec.name, spec.family, spec.regime, spec.licence, "yes" if spec.tested else "no"]
+        for spec in seealike.list_models(pattern)
+    ]
+    _print_table([["name", "family", "regime", "licence", "run on its real weights"], *rows])
+    print("\nAny timm name, torchvision:NAME or file.py:function works too.")
+    return 0
+
+
+def check(**arguments: Any) -> int:
+    findings = seealike.check(**arguments)
+    for finding in findings:
+        lead = f"{finding.verdict:<8} {finding.topic:<14} "
+        print(
+            textwrap.fill(finding.text, 110, initial_indent=lead, subsequent_indent=" " * len(lead))
+        )
+    return 1 if any(finding.verdict == "error" for finding in findings) else 0
+
+
+def metamers(stages: list[str], settings: Sequence[tuple[str, str]] = (), **arguments: Any) -> int:
+    chosen = {key.removeprefix("metamers."): value for key, value in settings}
+    chosen |= {key: arguments.pop(key) for key in ("protocol", "steps") if key in arguments}
+    rows = seealike.make_metamers(stages=",".join(stages), settings=chosen, **arguments)
+    verdicts = [
+        [
+            row.stage,
+            row.file,
+            f"{row.error:.3f}",
+            f"failed: {row.failed}" if row.failed else "accepted",
+        ]
+        for row in rows.itertuples()
+    ]
+    _print_table([["stage", "image", "error", "verdict"], *verdicts])
+    out = Path(arguments["out"])
+    print(f"\n{rows['accepted'].sum()} of {len(rows)} accepted, against a null of "
+          f"{rows['null_pairs'].iloc[0]:,} pairs.")  # fmt: skip
+    print(f"Verdicts:      {out / 'metamers.csv'}\nContact sheet: {out / 'contact_sheet.png'}")
+    return 0

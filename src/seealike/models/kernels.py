@@ -1,0 +1,132 @@
+"""Frozen layers on oneDNN's fused CPU kernels.
+
+With fixed weights, the kernel's own layout is prepared once rather than on every call, and going
+back through a layer needs no saved input: it is another forward layer with the weights turned.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+onednn = torch.ops.mkldnn
+
+
+class _Convolve:
+    """A convolution with an optional added tensor and ReLU, in one pass over memory."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, *geometry: Any) -> None:
+        self.weight, self.bias = weight.contiguous(memory_format=torch.channels_last), bias
+        self.geometry = geometry  # padding, stride, dilation, groups
+
+    def __call__(self, inputs: Tensor, plus: Tensor | None = None, relu: bool = False) -> Tensor:
+        inputs = inputs.contiguous(memory_format=torch.channels_last)
+        if not self.weight.is_mkldnn:
+            shape = list(inputs.shape)
+            self.weight = onednn._reorder_convolution_weight(self.weight, *self.geometry, shape)
+        layer = (self.weight, self.bias, *self.geometry)
+        if plus is None:
+            return onednn._convolution_pointwise(inputs, *layer, "relu" if relu else "none", [], "")
+        after = ("add", 1.0, "relu" if relu else None, [], "")
+        return onednn._convolution_pointwise.binary(inputs, plus, *layer, *after)
+
+
+class FrozenConv(nn.Module):
+    """`relu(conv(inputs) + plus)`, where the sum and the ReLU are optional."""
+
+    def __init__(self, conv: nn.Conv2d, relu: bool) -> None:
+        super().__init__()
+        self.conv, self.relu = conv, relu
+        self.there = _Convolve(
+            conv.weight, conv.bias, conv.padding, conv.stride, conv.dilation, conv.groups
+        )
+
+    def forward(self, inputs: Tensor, plus: Tensor | None = None) -> Tensor:
+        return _Conv.apply(inputs, plus, self)
+
+    @cached_property
+    def back(self) -> Callable[[Tensor, torch.Size], Tensor]:
+        """From the output's gradient and the input's shape to the input's gradient."""
+        conv = self.conv
+        padding = [
+            step * (size - 1) - int(pad)
+            for step, size, pad in zip(conv.dilation, conv.kernel_size, conv.padding, strict=True)
+        ]
+        if conv.stride == (1, 1) and min(padding) >= 0:
+            turned = conv.weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flatten(0, 1)
+            layer = _Convolve(turned.flip(2, 3), None, padding, (1, 1), conv.dilation, conv.groups)
+            return lambda gradient, shape: layer(gradient)
+        square = all(len(set(pair)) == 1 for pair in (conv.stride, conv.kernel_size, conv.padding))
+        if conv.in_channels <= 4 and square and conv.groups == 1 and conv.dilation == (1, 1):
+            return _back_through_stem(conv)
+        geometry: Any = (conv.stride, conv.padding, conv.dilation, conv.groups)
+        return lambda gradient, shape: nn.grad.conv2d_input(shape, conv.weight, gradient, *geometry)
+
+
+def _back_through_stem(conv: nn.Conv2d) -> Callable[[Tensor, torch.Size], Tensor]:
+    """Three channels would leave vector units idle, so compute each stride phase as a channel."""
+    stride, size, pad = conv.stride[0], conv.kernel_size[0], int(conv.padding[0])
+    taps = -(-size // stride)
+    weight = F.pad(conv.weight, (0, taps * stride - size) * 2)
+    weight = weight.reshape(*weight.shape[:2], taps, stride, taps, stride)
+    weight = weight.permute(1, 3, 5, 0, 2, 4).flatten(0, 2).flip(2, 3)
+    layer = _Convolve(weight, None, (taps - 1,) * 2, (1, 1), (1, 1), 1)
+
+    def back(gradient: Tensor, shape: torch.Size) -> Tensor:
+        padded = F.pixel_shuffle(layer(gradient), stride)
+        rows, columns = (pad + shape[axis] - padded.shape[axis] for axis in (2, 3))
+        return F.pad(padded, (-pad, columns, -pad, rows))
+
+    return back
+
+
+class _Conv(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, plus: Tensor | None, layer: FrozenConv) -> Tensor:
+        outputs = layer.there(inputs, plus, layer.relu)
+        ctx.layer, ctx.shape = layer, inputs.shape
+        ctx.save_for_backward(outputs if layer.relu else None)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:  # type: ignore[override]
+        if ctx.layer.relu:
+            gradient = torch.ops.aten.threshold_backward(gradient, *ctx.saved_tensors, 0)
+        wants_inputs, wants_plus, _ = ctx.needs_input_grad
+        back = ctx.layer.back(gradient, ctx.shape) if wants_inputs else None
+        return back, gradient if wants_plus else None, None
+
+
+class _Multiply:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self.weight, self.bias = weight, bias
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        if not self.weight.is_mkldnn:
+            rows = inputs.numel() // inputs.shape[-1]
+            self.weight = onednn._reorder_linear_weight(self.weight.contiguous(), rows)
+        return onednn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+
+
+class FrozenLinear(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.there = _Multiply(linear.weight, linear.bias)
+        self.back = _Multiply(linear.weight.T, None)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return _Linear.apply(inputs, self)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, layer: FrozenLinear) -> Tensor:
+        ctx.layer = layer
+        return layer.there(inputs)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:  # type: ignore[override]
+        return ctx.layer.back(gradient), None

@@ -1,0 +1,193 @@
+"""A network with its preprocessing, classes and stages."""
+
+import copy
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from seealike.core import labels
+from seealike.core.errors import SeealikeError, Unsupported, describe, suggest
+from seealike.core.keys import digest
+from seealike.core.records import Subject
+from seealike.core.text import read_text
+from seealike.models import identity
+from seealike.models.hooks import LOGITS, Cut, Site, main_tensor
+from seealike.models.spec import NORMALIZATIONS, ModelSpec
+from seealike.models.stages import BATCH, Anatomy
+
+SIZE = 224  # of every stimulus
+
+
+def read_classes(spec: ModelSpec) -> tuple[str, ...]:
+    """The declared class of each output: a list, or a file with one on each line."""
+    if spec.classes is None or isinstance(spec.classes, tuple):
+        return spec.classes or ()
+    lines = read_text(spec.classes.expanduser()).splitlines()
+    return tuple(line.strip() for line in lines if line.strip())
+
+
+def probe_images(count: int = BATCH) -> Tensor:
+    """Fixed pictures with coarse and fine structure, to try a network on."""
+    generator = torch.Generator().manual_seed(0)
+    coarse = F.interpolate(torch.rand(count, 3, 7, 7, generator=generator), SIZE, mode="bilinear")
+    return 0.85 * coarse + 0.15 * torch.rand(count, 3, SIZE, SIZE, generator=generator)
+
+
+class Preprocess(nn.Module):
+    """From display pixels in 0..1 to a network's input. It resizes if need be, and never crops."""
+
+    mean: Tensor
+    std: Tensor
+    resize: Tensor | None
+
+    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...], size: int) -> None:
+        super().__init__()
+        self.recipe = {"mean": [*map(float, mean)], "std": [*map(float, std)], "input_size": size}
+        self.register_buffer("mean", torch.tensor(self.recipe["mean"]).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(self.recipe["std"]).view(3, 1, 1))
+        # As a matrix, because the gradient of interpolation is not repeatable on a GPU.
+        eye = torch.eye(SIZE)[None, None]
+        matrix = F.interpolate(eye, (size, SIZE), mode="bicubic", antialias=True)[0, 0]
+        self.register_buffer("resize", None if size == SIZE else matrix)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        if self.resize is not None and pixels.shape[-2:] == (SIZE, SIZE):
+            pixels = self.resize @ pixels @ self.resize.T
+        return (pixels - self.mean) / self.std
+
+
+class Model(nn.Module):
+    """Takes pixels in 0..1 and returns logits. Frozen, and always in evaluation mode.
+
+    `Model(net, name="mine", normalization="imagenet")` wraps a copy of a live module, which
+    stays as it was. The keywords are the fields of `ModelSpec`.
+    """
+
+    def __init__(self, net: nn.Module, **fields: Any) -> None:
+        super().__init__()
+        spec = ModelSpec.parse({"name": type(net).__name__} | fields, "The model")
+        if spec.checkpoint or spec.source:
+            raise SeealikeError("Load weights into the module first, or use seealike.load_model.")
+        self._wrap(copy.deepcopy(net), spec, "a live module", "")
+
+    @classmethod
+    def adopt(cls, net: nn.Module, spec: ModelSpec, weights: str, architecture: str) -> Self:
+        """Wrap a network that nobody else holds. `architecture` is its name in a library."""
+        model = cls.__new__(cls)
+        nn.Module.__init__(model)
+        model._wrap(net, spec, weights, architecture)
+        return model
+
+    def _wrap(self, net: nn.Module, spec: ModelSpec, weights: str, architecture: str) -> None:
+        net = getattr(net, "_orig_mod", net)  # without torch.compile's wrapper
+        if isinstance(net, nn.DataParallel | nn.parallel.DistributedDataParallel):
+            net = net.module
+        self.spec, self.weights_source, self.architecture = spec, weights, architecture
+        self.net = net.to("cpu", torch.float32)
+        for parameter in net.parameters():
+            parameter.requires_grad_(False)
+
+        published = getattr(net, "pretrained_cfg", None) or {}
+        mean, std = NORMALIZATIONS.get(spec.normalization or "", (spec.mean, spec.std))
+        mean, std = mean or published.get("mean"), std or published.get("std")
+        if mean is None or std is None:
+            raise SeealikeError(
+                f"Say how {spec.name} wants its pixels: --normalization imagenet, half, clip, or "
+                "none if it takes 0..1. In Python or a model file, set `normalization`, or `mean` "
+                "and `std`."
+            )
+        size = spec.input_size or published.get("input_size", [SIZE])[-1]
+        self.preprocess = Preprocess(mean, std, size)
+        self.eval()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return main_tensor(self.net(self.preprocess(pixels)))
+
+    def cut(self, stage: str) -> nn.Module:
+        """The model up to a stage: pixels in, that stage's activations out."""
+        return nn.Sequential(self.preprocess, Cut(self.net, self.stage(stage)[1])).eval()
+
+    def _example(self) -> Tensor:
+        return self.preprocess(probe_images().to(self.preprocess.mean.device))
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        try:
+            return Anatomy(self.net, self._example())
+        except (RuntimeError, AssertionError, TypeError, ValueError) as error:
+            size = self.preprocess.recipe["input_size"]
+            raise SeealikeError(
+                f"{self.spec.name} does not run on {size} x {size} RGB images; if it needs "
+                f"another size, set `input_size`. {describe(error)}"
+            ) from error
+
+    @cached_property
+    def stages(self) -> dict[str, Site]:
+        """The stages that are matched by default, from early to late."""
+        if not self.spec.stages:
+            return self.anatomy.default_stages()
+        named = {name: self.anatomy.site(text) for name, text in self.spec.stages.items()}
+        return named if LOGITS in named.values() else named | {"final": LOGITS}
+
+    def stage(self, text: str) -> tuple[str, Site]:
+        """The name and site of a stage, a role such as `depth2`, or any module's path."""
+        if text in self.stages:
+            return text, self.stages[text]
+        try:
+            site = self.anatomy.roles.get(text) or self.anatomy.site(text)
+        except SeealikeError as error:
+            hint = suggest(text, self.stages)
+            problem = f"The model has no stage '{text}'.{hint}" if hint else error
+            raise SeealikeError(f"{problem} Its stages are {', '.join(self.stages)}.") from None
+        return next((name for name in self.stages if self.stages[name] == site), text), site
+
+    @property
+    def cam(self) -> tuple[Site, str]:
+        """Where the class map is taken, and its kind."""
+        if self.spec.cam_layer:
+            return self.stage(self.spec.cam_layer)[1], "Grad-CAM"
+        if self.anatomy.cam is None:
+            raise Unsupported("No layer with a spatial map was found. Name one with `cam_layer`.")
+        return self.anatomy.cam
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """The class of each output."""
+        outputs, declared = self.anatomy.outputs, read_classes(self.spec)
+        if declared and len(declared) != outputs:
+            raise SeealikeError(f"`classes` lists {len(declared)} for {outputs} outputs.")
+        if declared or outputs == len(labels.imagenet()):
+            return declared or tuple(labels.imagenet())
+        raise SeealikeError(
+            f"{self.spec.name} has {outputs} outputs, not ImageNet's 1000. List the class of each "
+            "in a file, one a line, and give it as --classes or `classes`."
+        )
+
+    @cached_property
+    def subject(self) -> Subject:
+        """The model's identity and description, as results record them."""
+        tensors = identity.tensor_keys(self.net)
+        about = self.spec.model_dump(
+            include={"family", "regime", "training_data", "licence", "citation"}
+        )
+        about |= self.preprocess.recipe | {
+            "weights": self.weights_source,
+            "parameters": sum(parameter.numel() for parameter in self.net.parameters()),
+        }
+        classes = self.classes  # also shows that the network runs
+        computation = self.architecture or identity.computation_key(self.net, self._example())
+        key = digest(tensors, computation, self.preprocess.recipe, classes)
+        ordered = sorted(tensors.values(), reverse=True)
+        return Subject(
+            name=self.spec.name,
+            key=key,
+            weights=digest(ordered) if ordered else key,
+            marks=[mark for size, mark in ordered[:5] if size >= 100_000],
+            about=about,
+        )

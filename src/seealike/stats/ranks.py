@@ -1,0 +1,57 @@
+"""Paired tests on shared resamples, and ranks with their uncertainty."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from seealike.core.records import Estimate
+from seealike.stats.bootstrap import spread
+
+ALPHA = 0.05
+
+
+class Rank(NamedTuple):
+    place: float  # equal values share their average
+    best: int  # one more than the number of models that are reliably better
+    worst: int
+
+
+def paired_p(a: Estimate, b: Estimate) -> float:
+    """The two-sided p value of a difference between estimates that share their draws."""
+    assert a.draws is not None and b.draws is not None
+    difference, n = a.draws - b.draws, min(a.n, b.n)
+    if n < 2 or abs(difference[0]) < 1e-12:
+        return 1.0
+    t = abs(difference[0]) / max(spread(difference, n), 1e-300)
+    # Even if every item agrees, n items show no more than n coin tosses can.
+    return max(float(2 * special.stdtr(n - 1, -t)), 2.0 ** (1 - n))
+
+
+def holm(p: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Holm's step-down adjustment. A NaN stays one, and does not count as a test."""
+    p = np.asarray(p, float)
+    order = np.argsort(p)[: np.isfinite(p).sum()]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted
+
+
+def rank(estimates: Sequence[Estimate], higher_is_better: bool) -> list[Rank]:
+    """Each model's place, and the places that its comparisons with the others leave open."""
+    values = np.round([e.value if higher_is_better else -e.value for e in estimates], 12)
+    p = np.full((len(values), len(values)), np.nan)
+    for i, j in zip(*np.triu_indices(len(values), 1), strict=True):
+        p[i, j] = p[j, i] = paired_p(estimates[i], estimates[j])
+    ranks = []
+    for value, row in zip(values, p, strict=True):
+        apart = holm(row) < ALPHA
+        ranks.append(
+            Rank(
+                place=float((values > value).sum() + ((values == value).sum() + 1) / 2),
+                best=int(1 + (apart & (values > value)).sum()),
+                worst=int(len(values) - (apart & (values < value)).sum()),
+            )
+        )
+    return ranks
