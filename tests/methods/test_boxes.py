@@ -7,7 +7,9 @@ from seealike.methods.boxes import sweep
 
 
 def iou(a, b):
-    shared = max(0, min(a[2], b[2]) - max(a[0], b[0]) + 1) * max(0, min(a[3], b[3]) - max(a[1], b[1]) + 1)
+    shared = max(0, min(a[2], b[2]) - max(a[0], b[0]) + 1) * max(
+        0, min(a[3], b[3]) - max(a[1], b[1]) + 1
+    )
     return shared / (sum((x1 - x0 + 1) * (y1 - y0 + 1) for x0, y0, x1, y1 in (a, b)) - shared)
 
 

@@ -112,8 +112,8 @@ def _sweep(padded: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarra
         order[filled[values[pixel] + 1]] = pixel
 
     steps = np.array([DOWN[way] * width + RIGHT[way] for way in range(8)])
-    parent, roots = np.full(len(values), -1, np.int32), np.empty(len(values), np.int32)
-    span = np.empty((len(values), 4), np.int32)
+    parent, roots = np.full(len(values), -1, np.int64), np.empty(len(values), np.int64)
+    span = np.empty((len(values), 4), np.int64)
     largest = np.zeros((LEVELS, 4), np.int64)
     of_largest, of_any = np.zeros(LEVELS), np.zeros(LEVELS)
 
@@ -121,17 +121,19 @@ def _sweep(padded: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarra
     for level in range(LEVELS - 1, -1, -1):
         arriving = order[ends[level + 1] : ends[level + 2]]
         count = _grow(arriving, steps, width, parent, span, roots, count)
-        best = (-1, 0)  # area, then root: of equal areas the later region wins
+        most, winner = -1, -1
         for root in roots[:count]:
             x0, y0, x1, y1 = span[root]
-            if 2 * (x1 - x0) * (y1 - y0) >= best[0]:
-                best = max(best, (_contour_area(padded, level, root) if count > 1 else 0, root + 0))
+            if 2 * (x1 - x0) * (y1 - y0) >= most:
+                area = _contour_area(padded, level, root) if count > 1 else 0
+                if area > most or (area == most and root > winner):  # a tie goes to the later
+                    most, winner = area, root
             # The reference's far edge is one pixel too far. Published figures include that.
             x1, y1 = min(x1 + 1, last_x), min(y1 + 1, last_y)
             of_any[level] = max(of_any[level], _best_iou(x0, y0, x1, y1, truth))
-            if best[1] == root:
-                for side, edge in enumerate((x0 + 0, y0 + 0, x1, y1)):
-                    largest[level, side] = edge
+            if winner == root:
+                largest[level, 0], largest[level, 1] = x0, y0
+                largest[level, 2], largest[level, 3] = x1, y1
         x0, y0, x1, y1 = largest[level]
         of_largest[level] = _best_iou(x0, y0, x1, y1, truth)
         of_any[level] = max(of_any[level], of_largest[level])

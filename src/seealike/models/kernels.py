@@ -62,8 +62,28 @@ class FrozenConv(nn.Module):
         square = all(len(set(pair)) == 1 for pair in (conv.stride, conv.kernel_size, conv.padding))
         if conv.in_channels <= 4 and square and conv.groups == 1 and conv.dilation == (1, 1):
             return _back_through_stem(conv)
-        geometry: Any = (conv.stride, conv.padding, conv.dilation, conv.groups)
-        return lambda gradient, shape: nn.grad.conv2d_input(shape, conv.weight, gradient, *geometry)
+        return _back_through_stride(conv)
+
+
+def _back_through_stride(conv: nn.Conv2d) -> Callable[[Tensor, torch.Size], Tensor]:
+    weight = conv.weight
+
+    def back(gradient: Tensor, shape: torch.Size) -> Tensor:
+        nonlocal weight
+        unread = [  # rows and columns at the far edge that the stride never reaches
+            (shape[2 + i] + 2 * int(conv.padding[i]) - conv.dilation[i] * (size - 1) - 1)
+            % conv.stride[i]
+            for i, size in enumerate(conv.kernel_size)
+        ]
+        geometry = (conv.padding, unread, conv.stride, conv.dilation, conv.groups)
+        gradient = gradient.contiguous(memory_format=torch.channels_last)
+        if not weight.is_mkldnn:
+            weight = onednn._reorder_convolution_transpose_weight(weight, *geometry, gradient.shape)
+        return onednn._convolution_transpose_pointwise(
+            gradient, weight, None, *geometry, "none", [], ""
+        )
+
+    return back
 
 
 def _back_through_stem(conv: nn.Conv2d) -> Callable[[Tensor, torch.Size], Tensor]:
