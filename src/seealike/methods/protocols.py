@@ -18,5 +18,5 @@ class Protocol:
 PROTOCOLS = {
     "paper": Protocol(steps=24_000, first_step=1, momentum=0),  # Feather et al. (2023)
     "fast": Protocol(steps=2_400, first_step=1, momentum=0.9),
-    "demo": Protocol(steps=200, first_step=4, momentum=0.8),
+    "demo": Protocol(steps=240, first_step=3, momentum=0.9),
 }

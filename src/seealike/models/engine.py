@@ -87,6 +87,8 @@ class Engine:
             trace = self._trace
             body = trace.tap(site) if purpose == "tap" else trace.cut(site, purpose == "synthesis")
             graph.fold_batch_norm(body)
+            if purpose == "synthesis":
+                graph.spell_out_attention(body)
         else:
             net = net if form == "plain" else copy.deepcopy(net)
             body = Tap(net, site) if purpose == "tap" else Cut(net, site, purpose == "synthesis")

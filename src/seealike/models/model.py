@@ -71,7 +71,8 @@ class Model(nn.Module):
         spec = ModelSpec.parse({"name": type(net).__name__} | fields, "The model")
         if spec.checkpoint or spec.source:
             raise SeealikeError("Load weights into the module first, or use seealike.load_model.")
-        self._wrap(copy.deepcopy(net), spec, "a live module", "")
+        with torch.no_grad():  # or the copy of a scripted module would hang on to the original
+            self._wrap(copy.deepcopy(net), spec, "a live module", "")
 
     @classmethod
     def adopt(cls, net: nn.Module, spec: ModelSpec, weights: str, architecture: str) -> Self:

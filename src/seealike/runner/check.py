@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import torch
-from scipy import special, stats
 
 from seealike.benchmarks.base import Benchmark, Speed, correct
 from seealike.benchmarks.job import Job
@@ -21,7 +20,7 @@ from seealike.models.engine import Engine
 from seealike.models.hooks import Cut
 from seealike.models.loading import build
 from seealike.models.model import Model
-from seealike.models.spec import NORMALIZATIONS
+from seealike.runner.check_pixels import better_convention, wrong_contrast
 from seealike.stats.chance import near_chance
 
 IMAGES = 72
@@ -103,45 +102,22 @@ class Checkup:
                 cause = f"The label order is wrong: the outputs seem to be {name}."
         yield "error", f"Near chance: {right}. {cause} Give the true order as `classes`."
 
-    def _margins(self, logits: np.ndarray) -> np.ndarray:
-        """The log probability of each image's true answer."""
-        readout = self.job.readout
-        evidence = special.log_softmax(readout.evidence(logits), axis=1)
-        return evidence[readout.answers == np.array([item.label for item in self.items])[:, None]]
-
     def _normalization(self) -> Iterator[tuple[Verdict, str]]:
-        """Show the same images as other conventions would, and see whether any does better."""
-        used = self.model.preprocess.recipe
-        mean, std = (self.model.preprocess.get_buffer(name) for name in ("mean", "std"))
-        published = getattr(self.model.net, "pretrained_cfg", None) or {}
-        network, own = self.engine.network(), self._margins(self._clean[1])
-        options = {f"'{name}'": (*values, [0, 1, 2]) for name, values in NORMALIZATIONS.items()}
-        options["pixels of 0 to 255"] = ((0.0,) * 3, (1 / 255,) * 3, [0, 1, 2])
-        options["BGR order"] = (tuple(used["mean"]), tuple(used["std"]), [2, 1, 0])
-        del options["'clip'"]  # too near 'imagenet' for these images to tell
-        gains = {}
-        for name, (other_mean, other_std, channels) in options.items():
-            shift, scale = (torch.tensor(v).view(3, 1, 1) for v in (other_mean, other_std))
-            # The pixels that our preprocessing turns into what the other one would give.
-            slope, offset = (
-                v.to(self.engine.device) for v in (std / scale, mean - shift * std / scale)
-            )
-            batches = self.engine.map(
-                lambda x, a=slope, b=offset, c=channels: network(x[:, c] * a + b),  # type: ignore[misc]
-                self.images,
-            )
-            gain = self._margins(np.nan_to_num(np.concatenate(list(batches)))) - own
-            if gain.mean() > 0.15 and stats.wilcoxon(gain, alternative="greater").pvalue < 0.005:
-                gains[name] = gain.mean()
+        used, published = (
+            self.model.preprocess.recipe,
+            getattr(self.model.net, "pretrained_cfg", {}),
+        )
         text = f"mean {_triple(used['mean'])}, SD {_triple(used['std'])}, {used['input_size']} px"
-        if gains:
-            best = max(gains, key=gains.__getitem__)
-            times = f"{min(np.exp(gains[best]), 999):.3g} times"
-            yield "error", f"With {best}, true classes get {times} the probability of {text}."
-        elif any(not np.allclose(published.get(k, used[k]), used[k]) for k in ("mean", "std")):
-            theirs = f"mean {_triple(published['mean'])}, SD {_triple(published['std'])}"
-            verdict: Verdict = "warning" if self.model.spec.checkpoint else "error"
-            yield verdict, f"The published weights expect {theirs}, not {text}."
+        if published and self.model.architecture and not self.model.spec.checkpoint:
+            if all(np.allclose(published[key], used[key]) for key in ("mean", "std")):
+                yield "ok", f"{text}, as published with the weights."
+            else:
+                theirs = f"mean {_triple(published['mean'])}, SD {_triple(published['std'])}"
+                yield "error", f"The published weights expect {theirs}, not {text}."
+        elif fault := better_convention(self.job, self.items) or wrong_contrast(
+            self.job, self.items
+        ):
+            yield "error", f"{text} seems wrong. {fault}"
         else:
             yield "ok", f"{text}; no other convention does clearly better."
 
