@@ -18,9 +18,18 @@ def names(page):
 
 def test_scores_csv_has_the_fixed_columns_and_an_interval_for_every_value(finished):
     scores = pd.read_csv(finished.page.with_name("scores.csv"))
-    assert (
-        list(scores) == "model benchmark metric condition value low high n evidence status".split()
-    )
+    assert list(scores) == [
+        "model",
+        "benchmark",
+        "metric",
+        "condition",
+        "value",
+        "low",
+        "high",
+        "n",
+        "evidence",
+        "status",
+    ]
     assert not scores.duplicated(["model", "benchmark", "metric", "condition"]).any()
     assert (scores["value"].notna() == (scores["status"] == "ok")).all()
     ok = scores.dropna(subset="value")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from seealike import SeealikeError
 from seealike.benchmarks.scrambling import Scrambling
-from seealike.methods.scrambling import scramble_phase, seam_control, shuffle_tiles
+from seealike.methods.scrambling import scramble_phase, shuffle_tiles
 
 IMAGE = np.random.default_rng(0).integers(90, 160, (224, 224, 3), np.uint8)
 GRIDS = st.sampled_from([2, 4, 7, 8, 14, 16, 28])
@@ -40,14 +40,15 @@ def test_one_tile_and_no_phase_noise_are_the_identity():
 
 
 @given(GRIDS)
-def test_the_control_has_the_shuffles_seams_and_the_intact_interiors(grid):
-    shuffled = shuffle_tiles(IMAGE, grid, np.random.default_rng(0))
-    control, tile = seam_control(IMAGE, shuffled, grid, 2), 224 // grid
-    for seam in range(tile, 224, tile):
-        assert np.array_equal(control[seam - 1 : seam + 1], shuffled[seam - 1 : seam + 1])
-        assert np.array_equal(control[:, seam - 1 : seam + 1], shuffled[:, seam - 1 : seam + 1])
-    inside = [i for i in range(224) if 2 <= i % tile < tile - 2]
-    assert np.array_equal(control[np.ix_(inside, inside)], IMAGE[np.ix_(inside, inside)])
+def test_a_shuffle_and_its_control_differ_in_arrangement_alone(grid):
+    shown, tile = Scrambling(grids=[grid]).stimuli(IMAGE, 0, "content"), 224 // grid
+    shuffled, control = shown[f"tiles/{grid}"], shown[f"seams/{grid}"]
+    assert sorted(tiles(shuffled, grid)) == sorted(tiles(control, grid))
+    seam = np.isin(np.arange(224) % tile, (0, tile - 1))
+    for picture in (shuffled, control):
+        assert (picture[seam] == 128).all()
+        assert (picture[:, seam] == 128).all()
+    assert np.array_equal(control[np.ix_(~seam, ~seam)], IMAGE[np.ix_(~seam, ~seam)])
 
 
 @pytest.mark.parametrize("degrees", [30, 90, 180])

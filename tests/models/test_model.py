@@ -112,7 +112,7 @@ def test_the_key_follows_weights_preprocessing_code_and_classes_but_not_the_name
         key(classes=tuple("abcd")),
     ]
     variants += [then(lambda x: x * 2), then(lambda x: x * 3), then(lambda x: x + 2)]
-    variants += [then(lambda x, t=torch.full((4,), fill): x * t) for fill in (1.0, 2.0)]
+    variants += [then(torch.full((4,), fill).mul) for fill in (1.0, 2.0)]
     assert len(set(variants)) == len(variants)
     assert key(name="another") == key()
     assert then(lambda x: x * 2) == variants[4]

@@ -136,3 +136,10 @@ def test_a_run_that_is_killed_and_restarted_equals_an_unbroken_one(blobs, tmp_pa
     assert (broken / "scores.csv").read_bytes() == (whole / "scores.csv").read_bytes()
     metamers = [{path.name for path in out.glob("stimuli/*/*.png")} for out in (broken, whole)]
     assert metamers[0] == metamers[1]
+
+
+def test_a_live_model_that_was_trained_on_is_recomputed(blobs, tmp_path):
+    model, arguments = planted.conv(), {"benchmarks": "clean", "data": blobs, "out": tmp_path}
+    assert value(run({"live": model}, **arguments), "live", "accuracy").value == 1
+    model.net[6].weight[0] = 0
+    assert value(run({"live": model}, **arguments), "live", "accuracy").value == 0.75

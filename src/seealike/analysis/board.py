@@ -64,7 +64,7 @@ class Column:
 def _gather(folders: Sequence[Path | str]) -> list[tuple[Result, Store]]:
     """The folders' current results, oldest first. One name with two sets of weights is two."""
     found = [(r, store) for store in map(Store, folders) for r in current(store.results())]
-    keys = defaultdict(set)
+    keys: dict[str, set[str]] = defaultdict(set)
     for result, _ in found:
         keys[result.subject.name] |= {result.subject.key} - {""}
     gathered = []
@@ -125,7 +125,7 @@ def _score(label: str, group: dict[str, tuple[Result, Store]], resamples: int) -
 def _lighten(score: Score) -> Score:
     """Drop the draws of a curve's many points; nothing is tested on them."""
     point = "/" in score.condition
-    return replace(score, estimate=replace(score.estimate, draws=None)) if point else score
+    return replace(score, estimate=replace(score.estimate, draws=np.zeros(0))) if point else score
 
 
 class Board:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
@@ -14,7 +15,7 @@ from seealike.benchmarks.base import Plot
 
 MOST_COLOURS = 9
 FAINT, DARK = "#c9ced6", "#4b5563"
-STYLE = {
+STYLE: Any = {
     "text.parse_math": False,  # a name with $ in it is still a name
     "svg.hashsalt": "seealike",
     "pdf.fonttype": 42,
@@ -48,7 +49,7 @@ def curves(points: pd.DataFrame, plot: Plot, palette: Mapping[str, str]) -> Figu
     }
     colour = {name: palette.get(name, DARK) for name in names}
     panels = points.groupby("panel", sort=False)
-    figure = Figure(figsize=(max(2.7 * len(panels), 7.5), 3.5), layout="constrained")
+    figure = Figure(figsize=(min(max(3.8 * len(panels), 8), 12), 3.7), layout="constrained")
     for axes, (title, rows) in zip(
         figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], panels, strict=True
     ):

@@ -49,7 +49,8 @@ def _section(board: Board, column: Column, palette: dict[str, str]) -> dict[str,
         if name in column.entries and column.entries[name].result.status == "ok"
     }
     headline = column.benchmark.headline.metric
-    shown = (rows["condition"] == "") | ((rows["metric"] == headline) & rows["x"].isna())
+    shown = (rows["metric"] == headline) & rows["x"].isna()
+    shown |= ~rows["condition"].str.contains("/") & rows["x"].isna()
     shown &= rows["status"] != "unsupported"
     metrics = rows.loc[shown, ["metric", "condition"]].drop_duplicates()
     return {

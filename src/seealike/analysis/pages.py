@@ -3,9 +3,11 @@
 import base64
 import io
 import math
+import re
 
 import jinja2
 import numpy as np
+from markupsafe import Markup
 from PIL import Image
 
 
@@ -15,11 +17,9 @@ def data_uri(data: bytes, kind: str) -> str:
 
 def picture_uri(pixels: np.ndarray, lossless: bool) -> str:
     file = io.BytesIO()
-    options = (
-        {"format": "PNG", "compress_level": 2} if lossless else {"format": "JPEG", "quality": 80}
-    )
-    Image.fromarray(pixels).save(file, **options)
-    return data_uri(file.getvalue(), f"image/{options['format']}".lower())
+    kind = "png" if lossless else "jpeg"
+    Image.fromarray(pixels).save(file, kind, compress_level=2, quality=80)
+    return data_uri(file.getvalue(), f"image/{kind}")
 
 
 def number(value: float, digits: int = 2) -> str:
@@ -27,6 +27,11 @@ def number(value: float, digits: int = 2) -> str:
     if not math.isfinite(value):
         return "\N{EN DASH}"
     return f"{value:z.{digits}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def breakable(name: str) -> Markup:
+    """A long name that may wrap after its dots, underscores and slashes."""
+    return Markup("<wbr>").join(re.split(r"(?<=[._/:@])", name))
 
 
 def render_page(template: str, **values: object) -> bytes:
@@ -38,5 +43,5 @@ def render_page(template: str, **values: object) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = number
+    environment.filters |= {"number": number, "breakable": breakable}
     return environment.get_template(template).render(values).encode()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -93,9 +94,9 @@ class Job:
         ):
             self.advance = bar.update
             ahead = pool.map(fetch, chunks[0] if chunks else ())
-            for index, todo in enumerate(chunks):
+            for todo, following in pairwise([*chunks, []]):
                 list(ahead)
-                ahead = pool.map(fetch, sum(chunks[index + 1 : index + 2], []))
+                ahead = pool.map(fetch, following)
                 goal = bar.n + cost * len(todo)
                 parts.append(compute(todo))
                 self.store.add_rows(task, parts[-1])

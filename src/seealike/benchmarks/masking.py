@@ -152,7 +152,6 @@ class Masking(Benchmark):
                 for count, point in zip(self.levels, points, strict=True):
                     yield Score(metric, estimates[point], point, panel=ranking, x=count)
             left, intact = chances[ranking], chances["intact"]
-            assert left.draws is not None
             ratio = percentile(left.draws / intact.draws, left.n, (0, 1))
             yield Score("probability_ratio", ratio, ranking)
             if ranking != "random" and "random" in curves:
@@ -161,11 +160,11 @@ class Masking(Benchmark):
 
     def describe(self, results: Sequence[Result]) -> str:
         rankings = ", ".join(self.rankings).replace("_", " ")
-        steps = f" ({self.ig_steps} integration steps)" * ("integrated_gradients" in self.rankings)
+        rankings = rankings.replace("gradients", f"gradients ({self.ig_steps} steps)")
         return (
             f"Up to {self.levels[-1]} of {self.cells} cells of {self.cell} x {self.cell} pixels "
             f"were filled with {self.fill.replace('_', ' ')}, in {len(self.levels)} steps, in the "
-            f"order of each ranking: {rankings}{steps}."
+            f"order of each ranking: {rankings}."
         )
 
     def gallery(self, result: Result, tables: Tables, store: Store) -> Iterator[list[Picture]]:

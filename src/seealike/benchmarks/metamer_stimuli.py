@@ -17,6 +17,7 @@ from seealike.methods.synthesis import starting_noise, synthesize
 from seealike.models.hooks import Site
 from seealike.stimuli.images import to_8_bit
 from seealike.stimuli.sets import Item
+from seealike.store.store import Checkpoint
 
 COPY_FROM = 0.99  # the pixel correlation at which a metamer is flagged as a copy of its source
 
@@ -33,7 +34,7 @@ class StageMetamers:
         job, engine, store = self.job, self.job.engine, self.job.store
         task = job.task("synthesis", self.identity, [*map(float, astuple(protocol))], half)
         network = cache(lambda: engine.synthesis_network(self.site, half))
-        checkpoints = []
+        checkpoints: list[Checkpoint] = []
 
         def compute(batch: list[Item]) -> pd.DataFrame:
             units = [item.content for item in batch]

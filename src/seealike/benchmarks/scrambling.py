@@ -22,7 +22,7 @@ from seealike.core.keys import rng_for
 from seealike.core.labels import display
 from seealike.core.records import Estimate, Result, Score
 from seealike.core.settings import Several
-from seealike.methods.scrambling import scramble_phase, seam_control, shuffle_tiles
+from seealike.methods.scrambling import draw_seams, scramble_phase, shuffle_tiles
 from seealike.stats.bootstrap import by_item, percentile, undefined
 from seealike.stats.chance import near_chance
 from seealike.stimuli.images import SIZE
@@ -49,22 +49,24 @@ class Scrambling(Benchmark):
     plot = Plot("accuracy", "level", "accuracy")
 
     grids: Several[PositiveInt] = (2, 4, 7, 8, 14)
-    seam_width: int = Field(2, ge=1, le=16)
+    seam_width: int = Field(1, ge=0)
     phases: Several[Annotated[int, Field(ge=0, le=180)]] = (30, 60, 90, 120, 150, 180)
 
     @model_validator(mode="after")
     def _tiles_are_whole(self) -> Self:
         if any(SIZE % grid or grid > 56 for grid in self.grids):
             raise ValueError("grids must cut 224 pixels evenly: 1, 2, 4, 7, 8, 14, 16, 28, 32, 56")
+        if 2 * self.seam_width >= SIZE // max(self.grids):
+            raise ValueError("seam_width leaves nothing of the smallest tiles")
         return self
 
     def stimuli(self, pixels: np.ndarray, seed: int, content: str) -> dict[str, np.ndarray]:
         """One picture under each condition. No observer has a say in it."""
         shown = {"intact": pixels}
         for grid in sorted(self.grids):
-            shuffled = shuffle_tiles(pixels, grid, rng_for(seed, content, "tiles", grid))
-            shown[f"tiles/{grid}"] = shuffled
-            shown[f"seams/{grid}"] = seam_control(pixels, shuffled, grid, self.seam_width)
+            control = draw_seams(pixels, grid, self.seam_width)
+            rng = rng_for(seed, content, "tiles", grid)
+            shown |= {f"tiles/{grid}": shuffle_tiles(control, grid, rng), f"seams/{grid}": control}
         for degrees in sorted(self.phases):
             rng = rng_for(seed, content, "phase", degrees)
             shown[f"phase/{degrees}"] = scramble_phase(pixels, degrees, rng)
@@ -120,8 +122,8 @@ class Scrambling(Benchmark):
     def describe(self, results: Sequence[Result]) -> str:
         tiles = ", ".join(f"{grid} ({SIZE // grid} px)" for grid in sorted(self.grids))
         return (
-            f"Images were cut into {tiles} tiles a side and shuffled. Each control had the shuffled "
-            f"image's seams, fading into the intact image over {self.seam_width} px. Phase noise "
+            f"Images were cut into {tiles} tiles a side, each with a grey frame of "
+            f"{self.seam_width} px, and shown in place (the control) or shuffled. Phase noise "
             f"reached {', '.join(map(str, sorted(self.phases)))} degrees."
         )
 

@@ -3,7 +3,7 @@
 import argparse
 from importlib.metadata import version
 
-MODEL = "a registry or timm name, torchvision:NAME or file.py:function, each with an optional @CHECKPOINT"
+MODEL = "a registry or timm name, torchvision:NAME or file.py:function; add @FILE for a checkpoint"
 DATA = "class folders or a folder with labels.csv; 'sample' is the embedded one"
 
 

@@ -15,7 +15,8 @@ Status = Literal[
     "unsupported",  # the benchmark does not apply to this model or data set
     "near_chance",  # the model cannot classify the intact images
     "undefined",  # the statistic has no value on these rows
-    "incomplete",  # some observers have yet to answer
+    "incomplete",  # the observer models have yet to answer
+    "awaiting_people",  # there are no human trials to compare with
     "other_settings",  # scored only on other stimuli or settings than the column's
 ]
 
@@ -73,7 +74,7 @@ class Estimate:
     low: float = np.nan
     high: float = np.nan
     n: int = 0
-    draws: np.ndarray | None = field(default=None, repr=False, compare=False)
+    draws: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False, compare=False)
     status: Status = "ok"
     reason: str = ""
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from seealike.stimuli.images import to_8_bit
 
+GREY = 128
+
 
 def shuffle_tiles(pixels: np.ndarray, grid: int, rng: np.random.Generator) -> np.ndarray:
     """The grid x grid tiles in a uniformly random order other than their own."""
@@ -15,18 +17,18 @@ def shuffle_tiles(pixels: np.ndarray, grid: int, rng: np.random.Generator) -> np
     return tiles[order].reshape(grid, grid, tile, tile, 3).swapaxes(1, 2).reshape(pixels.shape)
 
 
-def seam_control(pixels: np.ndarray, shuffled: np.ndarray, grid: int, width: int) -> np.ndarray:
-    """The intact picture with the shuffled one's seams.
+def draw_seams(pixels: np.ndarray, grid: int, width: int) -> np.ndarray:
+    """A grey frame of `width` pixels inside every tile. A single tile has no seam.
 
-    The pixels on both sides of each seam are the shuffled picture's, so every seam has the very
-    same step. They fade into the intact picture over `width` pixels.
+    Framed tiles meet in the same way wherever they go. So this picture is the control for its own
+    shuffle: the two have the same seams and the same pixels, and differ in arrangement alone.
     """
-    size = len(pixels)
-    seams = np.arange(1, grid) * (size // grid) - 0.5
-    distance = np.abs(np.arange(size)[:, None] - seams).min(axis=1, initial=size) - 0.5
-    near = (1 - distance / width).clip(0, None).astype(np.float32)
-    weight = np.maximum.outer(near, near)[..., None]
-    return np.rint(weight * shuffled + (1 - weight) * pixels).astype(np.uint8)
+    tile = len(pixels) // grid
+    within = np.arange(len(pixels)) % tile
+    on_seam = ((within < width) | (within >= tile - width)) & (grid > 1)
+    framed = pixels.copy()
+    framed[on_seam] = framed[:, on_seam] = GREY
+    return framed
 
 
 def scramble_phase(pixels: np.ndarray, degrees: float, rng: np.random.Generator) -> np.ndarray:

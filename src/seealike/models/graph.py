@@ -95,7 +95,7 @@ class _OpenReLU(torch.autograd.Function):
         return inputs.relu()
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
         return gradient
 
 
@@ -190,5 +190,5 @@ def fuse_for_cpu(net: fx.GraphModule) -> None:
             args += [other for other in total.all_input_nodes if other is not node]
         relu = _only_user(nodes[-1])
         rectified = relu is not None and _is_relu(relu)
-        _replace(net, nodes + [relu] * rectified, FrozenConv(conv, rectified), args)  # type: ignore[list-item]
+        _replace(net, nodes + [relu] * rectified, FrozenConv(conv, rectified), args)
     _finish(net)

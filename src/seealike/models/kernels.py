@@ -30,7 +30,7 @@ class _Convolve:
         layer = (self.weight, self.bias, *self.geometry)
         if plus is None:
             return onednn._convolution_pointwise(inputs, *layer, "relu" if relu else "none", [], "")
-        after = ("add", 1.0, "relu" if relu else None, [], "")
+        after: Any = ("add", 1.0, "relu" if relu else None, [], "")
         return onednn._convolution_pointwise.binary(inputs, plus, *layer, *after)
 
 
@@ -50,9 +50,9 @@ class FrozenConv(nn.Module):
     @cached_property
     def back(self) -> Callable[[Tensor, torch.Size], Tensor]:
         """From the output's gradient and the input's shape to the input's gradient."""
-        conv = self.conv
+        conv: Any = self.conv
         padding = [
-            step * (size - 1) - int(pad)
+            step * (size - 1) - pad
             for step, size, pad in zip(conv.dilation, conv.kernel_size, conv.padding, strict=True)
         ]
         if conv.stride == (1, 1) and min(padding) >= 0:
@@ -112,7 +112,7 @@ class _Conv(torch.autograd.Function):
         return outputs
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> Any:
         if ctx.layer.relu:
             gradient = torch.ops.aten.threshold_backward(gradient, *ctx.saved_tensors, 0)
         wants_inputs, wants_plus, _ = ctx.needs_input_grad
@@ -148,5 +148,5 @@ class _Linear(torch.autograd.Function):
         return layer.there(inputs)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> Any:
         return ctx.layer.back(gradient), None

@@ -19,6 +19,7 @@ from seealike.models.spec import NORMALIZATIONS, ModelSpec
 from seealike.models.stages import BATCH, Anatomy
 
 SIZE = 224  # of every stimulus
+ALTERING = {"checkpoint", "normalization", "mean", "input_size", "classes"}
 
 
 def read_classes(spec: ModelSpec) -> tuple[str, ...]:
@@ -45,7 +46,11 @@ class Preprocess(nn.Module):
 
     def __init__(self, mean: tuple[float, ...], std: tuple[float, ...], size: int) -> None:
         super().__init__()
-        self.recipe = {"mean": [*map(float, mean)], "std": [*map(float, std)], "input_size": size}
+        self.recipe: dict[str, Any] = {
+            "mean": [*map(float, mean)],
+            "std": [*map(float, std)],
+            "input_size": size,
+        }
         self.register_buffer("mean", torch.tensor(self.recipe["mean"]).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(self.recipe["std"]).view(3, 1, 1))
         # As a matrix, because the gradient of interpolation is not repeatable on a GPU.
@@ -179,6 +184,9 @@ class Model(nn.Module):
         )
         about |= self.preprocess.recipe | {
             "weights": self.weights_source,
+            # A library's weights, run as published: what others' results may be attached to.
+            "stock": bool(self.architecture)
+            and not self.spec.model_dump(include=ALTERING, exclude_none=True),
             "parameters": sum(parameter.numel() for parameter in self.net.parameters()),
         }
         classes = self.classes  # also shows that the network runs

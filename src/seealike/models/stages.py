@@ -175,13 +175,13 @@ class Anatomy:
         self, trunk: list[Call], head: Call | None, calls: list[Call]
     ) -> tuple[Site, str] | None:
         """Where to take a class map, and whether it is a true CAM there or Grad-CAM."""
-        for call in reversed(calls) if head and head.input is not None else ():
-            assert head and head.input is not None
+        pooled = head.input if head else None
+        for call in reversed(calls):
             grid = as_grid(call.output) if call.output is not None else None
-            pooled = grid.mean((2, 3)) if grid is not None else None
-            if pooled is not None and pooled.shape == head.input.shape:
-                if torch.allclose(pooled, head.input, atol=1e-5):
-                    return self._site_of(call, calls), "CAM"
+            if grid is None or pooled is None or grid.shape[:2] != pooled.shape:
+                continue
+            if (grid.mean((2, 3)) - pooled).norm() <= 1e-5 * pooled.norm():
+                return self._site_of(call, calls), "CAM"
         if not trunk:
             return None
         last = trunk[-1]

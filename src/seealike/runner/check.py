@@ -19,7 +19,6 @@ from seealike.models import hardware, identity
 from seealike.models.engine import Engine
 from seealike.models.hooks import Cut
 from seealike.models.loading import build
-from seealike.models.model import Model
 from seealike.runner.check_pixels import better_convention, wrong_contrast
 from seealike.stats.chance import near_chance
 
@@ -50,7 +49,7 @@ class Checkup:
             "gradients": self._gradients,
             "time": lambda: self._time(benchmarks, suite),
         }
-        found = []
+        found: list[Finding] = []
         for topic, check in checks.items():
             if topic == "time" and any(finding.verdict == "error" for finding in found):
                 break

@@ -30,7 +30,8 @@ def better_convention(job: Job, items: Sequence[Item]) -> str:
         return engine.network()(normalised * preprocess.std.to(pixels) + preprocess.mean.to(pixels))
 
     def log_probabilities(mean: object, std: object, bgr: bool = False) -> np.ndarray:
-        work = partial(shown_as, *(torch.tensor(v).view(-1, 1, 1) for v in (mean, std)), bgr)
+        shift, scale = (torch.tensor(values).view(-1, 1, 1) for values in (mean, std))
+        work = partial(shown_as, shift, scale, bgr)
         logits = np.concatenate(list(engine.map(work, (item.pixels() for item in items))))
         return special.log_softmax(readout.evidence(np.nan_to_num(logits)), axis=1)[true]
 

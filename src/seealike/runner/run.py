@@ -115,7 +115,8 @@ class Run:
 
     def _measure(self, name: str, model: ModelSpec | Model) -> set[str]:
         """Run one model, and return the benchmarks that it has rows for."""
-        subject, scored = Subject(name=name), set()
+        subject = Subject(name=name)
+        scored: set[str] = set()
         try:
             job = self.start(model)
             subject = job.engine.model.subject

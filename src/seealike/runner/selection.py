@@ -43,11 +43,11 @@ def select_models(models: Any, options: Mapping[str, Any]) -> list[ModelSpec | M
         fields |= {"name": name} if name else {}
         if isinstance(model, ModelSpec):
             model = registry.amend(model, fields)
-        elif not isinstance(model, Model):
+        elif isinstance(model, Model):  # wrapped anew, since it may have changed since loading
+            declared = model.spec.model_copy(update={"source": "", "checkpoint": None})
+            model = Model(model.net, **declared.updated(fields))
+        else:
             model = Model(model, **fields)
-        elif fields:
-            spec = ModelSpec.parse(model.spec.updated(fields), "The model")
-            model = Model.adopt(model.net, spec, model.weights_source, model.architecture)
         if model not in selected:
             selected.append(model)
 

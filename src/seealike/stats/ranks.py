@@ -1,6 +1,7 @@
 """Paired tests on shared resamples, and ranks with their uncertainty."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ class Rank(NamedTuple):
 
 def paired_p(a: Estimate, b: Estimate) -> float:
     """The two-sided p value of a difference between estimates that share their draws."""
-    assert a.draws is not None and b.draws is not None
     difference, n = a.draws - b.draws, min(a.n, b.n)
     if n < 2 or abs(difference[0]) < 1e-12:
         return 1.0
@@ -41,12 +41,11 @@ def holm(p: Sequence[float] | np.ndarray) -> np.ndarray:
 def rank(estimates: Sequence[Estimate], higher_is_better: bool) -> list[Rank]:
     """Each model's place, and the places that its comparisons with the others leave open."""
     values = np.round([e.value if higher_is_better else -e.value for e in estimates], 12)
-    p = np.full((len(values), len(values)), np.nan)
-    for i, j in zip(*np.triu_indices(len(values), 1), strict=True):
-        p[i, j] = p[j, i] = paired_p(estimates[i], estimates[j])
+    p = [paired_p(a, b) for a, b in combinations(estimates, 2)]
+    differ = np.zeros((len(values), len(values)), bool)
+    differ[np.triu_indices(len(values), 1)] = holm(p) < ALPHA
     ranks = []
-    for value, row in zip(values, p, strict=True):
-        apart = holm(row) < ALPHA
+    for value, apart in zip(values, differ | differ.T, strict=True):
         ranks.append(
             Rank(
                 place=float((values > value).sum() + ((values == value).sum() + 1) / 2),

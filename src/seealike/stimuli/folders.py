@@ -151,7 +151,7 @@ def _label_by_folder(root: Path, paths: list[Path]) -> dict[Path, str]:
 
     def label(folders: tuple[str, ...]) -> str:
         # A numbered subfolder is more likely a batch or a session than a class.
-        inner_first = sorted(reversed(folders), key=str.isdigit)
+        inner_first = sorted(folders[::-1], key=str.isdigit)
         return next(filter(known, inner_first), folders[-1])
 
     folders = {path: path.relative_to(root).parts[:-1] for path in paths}

@@ -84,7 +84,7 @@ def load_mask(path: Path) -> np.ndarray:
         if not opaque.all():
             return _sample(opaque)
     values = np.asarray(image.convert("RGB") if image.mode in ("P", "RGBA", "LA") else image)
-    return _sample(np.atleast_3d(values).any(axis=2))
+    return _sample(np.atleast_3d(values).max(axis=2) > 0)
 
 
 def _sample(mask: np.ndarray) -> np.ndarray:
