@@ -7,9 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from seealike.analysis import figures as figures
+    from seealike.analysis.recognition import Recognition as Recognition
+    from seealike.analysis.recognition import read_matrix as read_matrix
+    from seealike.analysis.report.compare import compare as compare
     from seealike.api import Results as Results
     from seealike.api import check as check
     from seealike.api import leaderboard as leaderboard
+    from seealike.api import load_results as load_results
     from seealike.api import make_metamers as make_metamers
     from seealike.api import run as run
     from seealike.core.errors import SeealikeError as SeealikeError
@@ -17,19 +22,31 @@ if TYPE_CHECKING:
     from seealike.models.model import Model as Model
     from seealike.models.registry import list_models as list_models
     from seealike.models.spec import ModelSpec as ModelSpec
+    from seealike.stats.power import Power as Power
+    from seealike.stimuli.download import download as download
+    from seealike.stimuli.folders import load_images as load_images
 
 _HOMES = {
-    **dict.fromkeys(("Results", "check", "leaderboard", "make_metamers", "run"), "api"),
+    **dict.fromkeys(
+        ("Results", "check", "leaderboard", "load_results", "make_metamers", "run"), "api"
+    ),
+    **dict.fromkeys(("Recognition", "read_matrix"), "analysis.recognition"),
+    "compare": "analysis.report.compare",
+    "download": "stimuli.download",
+    "load_images": "stimuli.folders",
+    "Power": "stats.power",
     "SeealikeError": "core.errors",
     "load_model": "models.loading",
     "Model": "models.model",
     "list_models": "models.registry",
     "ModelSpec": "models.spec",
 }
-__all__ = sorted(_HOMES)
+__all__ = sorted([*_HOMES, "figures"])
 
 
 def __getattr__(name: str) -> Any:
+    if name == "figures":
+        return import_module("seealike.analysis.figures")
     if name not in _HOMES:
         raise AttributeError(f"module 'seealike' has no attribute '{name}'")
     return getattr(import_module(f"seealike.{_HOMES[name]}"), name)

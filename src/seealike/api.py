@@ -52,16 +52,10 @@ class Results:
 
     def _table(self, benchmark: str, name: str) -> pd.DataFrame:
         columns = {column.label: column for column in self.board.columns}
-        entries = columns[benchmark].entries if benchmark in columns else {}
-        tables = {
-            model: entry.store.tables(entry.result)[name]
-            for model, entry in entries.items()
-            if entry.result.status == "ok" and name in entry.result.tables
-        }
-        if not tables:
-            hint = "" if entries else suggest(benchmark, columns)
+        if benchmark not in columns or (table := columns[benchmark].table(name)) is None:
+            hint = "" if benchmark in columns else suggest(benchmark, columns)
             raise SeealikeError(f"These results have no {name} for '{benchmark}'.{hint}")
-        return pd.concat(tables, names=["model"]).reset_index(level="model").reset_index(drop=True)
+        return table
 
 
 def run(
@@ -70,6 +64,7 @@ def run(
     models: Any = None,
     benchmarks: str | Sequence[str] = (),
     data: Folder | None = None,
+    humans: Folder | None = None,
     limit: int | None = None,
     settings: Mapping[str, Any] | None = None,
     out: Folder = "results",
@@ -80,14 +75,19 @@ def run(
     """Score what is missing from `out`, then write its `scores.csv` and `leaderboard.html`.
 
     `models` is a name, a `.toml` list, a live `nn.Module`, a `Model`, a list of those, or a
-    dictionary from names to them. `settings` has keys like "metamers.steps". `model_options`
+    dictionary from names to them. `humans` are model-vs-human's trial files, for the behavior
+    benchmark. `settings` has keys like "metamers.steps". `model_options`
     are `ModelSpec` fields for your own models, such as `normalization="imagenet"`.
     """
     if not isinstance(suite, str | Path):
         raise SeealikeError("The first argument is the suite. Pass models as `models=...`.")
     plan = load_suite(suite)
     names = [benchmarks] if isinstance(benchmarks, str) else benchmarks
-    configured = plan.configure(names, limit, settings or {})
+    overrides = dict(settings or {})
+    if humans:
+        overrides["behavior.humans"] = str(humans)
+        names = names or (plan.benchmarks if "behavior" in plan.benchmarks else ["behavior"])
+    configured = plan.configure(names, limit, overrides)
     images = _labelled(data or plan.data)
 
     from seealike.runner.run import Run
@@ -101,8 +101,13 @@ def run(
     return Results(results.board, results.page, problems)
 
 
+def load_results(*folders: Folder) -> Results:
+    """Score and rank what results folders hold, without a model and without writing."""
+    return Results(Board(folders), Path(folders[0], "leaderboard.html"))
+
+
 def leaderboard(*folders: Folder, out: Folder | None = None) -> Results:
-    """Score and rank what results folders hold, without a model. `out` defaults to the first."""
+    """Write the page and CSV files of results folders into `out`, by default the first."""
     board, target = Board(folders), Path(out or folders[0])
     write_leaderboard(board, target)
     return Results(board, target / "leaderboard.html")

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from seealike.analysis.published import METRIC, published
 from seealike.benchmarks import available, benchmark_class
 from seealike.benchmarks.base import Benchmark, Scoring
 from seealike.core.errors import SeealikeError
@@ -51,6 +52,15 @@ class Column:
         """The results of the models that have rows."""
         results = (entry.result for entry in self.entries.values())
         return [r for r in results if r.status == "ok" and r.subject.kind == "model"]
+
+    def table(self, name: str) -> pd.DataFrame | None:
+        """One stored table of every subject that has it, with a column `model`."""
+        tables = [
+            entry.store.tables(entry.result)[name].assign(model=model)
+            for model, entry in self.entries.items()
+            if entry.result.status == "ok" and name in entry.result.tables
+        ]
+        return pd.concat(tables, ignore_index=True) if tables else None
 
     @cached_property
     def ranks(self) -> dict[str, Rank]:
@@ -145,6 +155,32 @@ class Board:
             for number, group in enumerate(groups, 1):
                 self.columns.append(_score(name + f"#{number}" * (number > 1), group, resamples))
 
+    def keep(self, models: Sequence[str]) -> None:
+        """Rank only these models. Their scores, and the panel behind them, stay as they were."""
+        self.subjects = {n: s for n, s in self.subjects.items() if n in models or s.kind != "model"}
+        self.columns = [
+            replace(column, entries={n: e for n, e in column.entries.items() if n in self.subjects})
+            for column in self.columns
+        ]
+        for cached in ("mean_ranks", "scores"):
+            vars(self).pop(cached, None)
+
+    @property
+    def demo(self) -> bool:
+        return any(result.demo for column in self.columns for result in column.scored)
+
+    @property
+    def published(self) -> dict[str, Estimate]:
+        """Others' human results for the models whose exact weights they tested."""
+        return {name: e for name, subject in self.subjects.items() if (e := published(subject))}
+
+    def points(self, column: Column) -> pd.DataFrame:
+        """The scores that make a benchmark's curves; none if no curve has a value."""
+        rows, plot = self.scores, column.benchmark.plot
+        mine = (rows["benchmark"] == column.label) & (rows["metric"] == (plot and plot.metric))
+        rows = rows[mine & rows["x"].notna()]
+        return rows if rows["value"].notna().any() else rows[:0]
+
     @cached_property
     def mean_ranks(self) -> dict[str, Rank | None]:
         """The models in their default order. A cell without a score counts as last place."""
@@ -167,15 +203,22 @@ class Board:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A row per score: the columns of `scores.csv`, then what the page adds."""
-        rows = [
-            (
-                *(name, column.label, s.metric, s.condition, e.value, e.low, e.high, e.n),
-                *(s.evidence, e.status, e.reason, s.chance, s.ceiling, s.panel, s.x),
-            )
+        found = [
+            (name, column.label, score)
             for name in self.order
             for column in self.columns
             if name in column.entries
-            for s in column.entries[name].scores
+            for score in column.entries[name].scores
+        ]
+        found += [
+            (n, "metamers", Score(METRIC, e, "", "published")) for n, e in self.published.items()
+        ]
+        rows = [
+            (
+                *(name, label, s.metric, s.condition, e.value, e.low, e.high, e.n),
+                *(s.evidence, e.status, e.reason, s.chance, s.ceiling, s.panel, s.x),
+            )
+            for name, label, s in found
             for e in [s.estimate]
         ]
         extra = ["reason", "chance", "ceiling", "panel", "x"]

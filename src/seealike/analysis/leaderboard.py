@@ -12,6 +12,7 @@ from seealike.core.text import csv_bytes
 from seealike.store.files import write_atomic
 from seealike.store.store import Damaged
 
+MOST_METRICS = 20  # columns of a table; beyond that it shows only the summaries
 LOSSLESS_UP_TO = 6  # models; a larger board shows fewer pictures, as compressed previews
 
 
@@ -19,12 +20,16 @@ def write_leaderboard(board: Board, out: Path) -> None:
     scores = csv_bytes(board.scores[SCORE_COLUMNS])
     write_atomic(out / "scores.csv", scores)
     write_atomic(out / "ranks.csv", csv_bytes(board.ranks))
+    for column in board.columns:
+        for entry in (column.entries[result.subject.name] for result in column.scored):
+            exports = column.benchmark.exports(entry.result, entry.store.tables(entry.result))
+            for path, table in exports.items():
+                write_atomic(out / path, csv_bytes(table))
     palette = figures.colours(list(board.mean_ranks))
     page = render_page(
         "leaderboard.html",
         board=board,
         palette=palette,
-        demo=any(result.demo for column in board.columns for result in column.scored),
         sections=[_section(board, column, palette) for column in board.columns if column.scored],
         lossless=len(palette) <= LOSSLESS_UP_TO,
         gallery=lambda column, entry: _gallery(column, entry, len(palette)),
@@ -35,10 +40,9 @@ def write_leaderboard(board: Board, out: Path) -> None:
 
 def _section(board: Board, column: Column, palette: dict[str, str]) -> dict[str, Any]:
     """One benchmark's figure, and its table of metrics that are not points of a curve."""
-    rows, plot = board.scores[board.scores["benchmark"] == column.label], column.benchmark.plot
-    points = rows[(rows["metric"] == plot.metric) & rows["x"].notna()] if plot else rows[:0]
+    rows = board.scores.query("benchmark == @column.label and evidence != 'published'")
     figure = ""
-    if plot and points["value"].notna().any():
+    if len(points := board.points(column)) and (plot := column.benchmark.plot):
         with figures.style():
             figure = data_uri(
                 figures.render(figures.curves(points, plot, palette)), "image/svg+xml"
@@ -52,6 +56,8 @@ def _section(board: Board, column: Column, palette: dict[str, str]) -> dict[str,
     shown = (rows["metric"] == headline) & rows["x"].isna()
     shown |= ~rows["condition"].str.contains("/") & rows["x"].isna()
     shown &= rows["status"] != "unsupported"
+    if len(rows.loc[shown, ["metric", "condition"]].drop_duplicates()) > MOST_METRICS:
+        shown &= rows["condition"] == ""
     metrics = rows.loc[shown, ["metric", "condition"]].drop_duplicates()
     return {
         "column": column,

@@ -7,7 +7,7 @@ from seealike.benchmarks.base import Benchmark
 from seealike.core.errors import SeealikeError, suggest
 
 GROUP = "seealike.benchmarks"
-BUILT_IN = ("clean", "metamers", "masking", "scrambling", "localization")
+BUILT_IN = ("clean", "metamers", "masking", "scrambling", "localization", "behavior")
 
 
 @cache

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,8 @@ class Plot:
 class Measured:
     tables: Tables
     notes: dict[str, Any] = field(default_factory=dict)
+    kind: Literal["baseline", "human"] = "baseline"  # these two are for `Benchmark.baselines`
+    choices: int = 0
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class Benchmark(Settings):
     version: ClassVar[int] = 1  # raise it with any change that alters the rows
     headline: ClassVar[Headline]
     plot: ClassVar[Plot | None] = None
+    cites: ClassVar[tuple[str, ...]] = ()  # keys of the report's references.bib
     needs_clean_accuracy: ClassVar[bool] = True  # a model near chance is not scored
 
     images: PositiveInt | None = None  # how many source images; all by default
@@ -112,6 +115,10 @@ class Benchmark(Settings):
     def gallery(self, result: Result, tables: Tables, store: Store) -> Iterator[list[Picture]]:
         """Rows of pictures that show what one model was given or gave."""
         return iter(())
+
+    def exports(self, result: Result, tables: Tables) -> dict[str, pd.DataFrame]:
+        """Tables for other tools, by their paths beside the leaderboard."""
+        return {}
 
     def seconds(self, job: Job, speed: Speed) -> float:
         """About how long `measure` will take."""

@@ -14,7 +14,7 @@ from seealike.core.errors import Unsupported
 from seealike.core.keys import digest
 from seealike.core.records import Estimate, Result, Score
 from seealike.methods import score_maps
-from seealike.stats.bootstrap import proportion
+from seealike.stats.bootstrap import proportion, tuned_proportion
 from seealike.stimuli.images import SIZE, load_mask
 from seealike.stimuli.sets import Item, StimulusSet
 from seealike.store.store import Store, Tables
@@ -52,6 +52,7 @@ class Localization(Benchmark):
         "sets read high; compare it with the baselines, which ignore the image.",
     )
     plot = Plot("box_acc", "threshold on the map", "box accuracy")
+    cites = ("zhou2016", "choe2020")
 
     threshold: float = Field(0.2, ge=0, lt=1)  # of GT-known Loc and Top-1 Loc
 
@@ -137,12 +138,12 @@ class Localization(Benchmark):
         reached = np.stack(rows["any"])
         curves = {overlap: share(reached > index) for index, overlap in enumerate(OVERLAPS)}
         best = {overlap: curve.max(1) for overlap, curve in curves.items()}
-        yield Score("max_box_acc_v2", proportion(np.mean(list(best.values()), axis=0), n))
+        yield Score("max_box_acc_v2", tuned_proportion(np.mean(list(best.values()), axis=0), n))
         for overlap in OVERLAPS:
-            yield Score("max_box_acc_v2", proportion(best[overlap], n), f"iou{overlap}")
+            yield Score("max_box_acc_v2", tuned_proportion(best[overlap], n), f"iou{overlap}")
 
         hits = np.stack(rows["largest"]) > OVERLAPS.index(0.5)
-        yield Score("max_box_acc", proportion(share(hits).max(1), n))
+        yield Score("max_box_acc", tuned_proportion(share(hits).max(1), n))
         known = hits[:, int(255 * self.threshold)]
         yield Score("gt_known_loc", proportion(share(known)[:, 0], n))
         if "correct" in rows:

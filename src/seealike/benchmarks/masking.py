@@ -45,6 +45,7 @@ class Masking(Benchmark):
         "literature's reading, not a measurement.",
     )
     plot = Plot("sensitivity", "cells masked", "correct decisions lost")
+    cites = ("brendel2019",)
 
     cell: int = Field(8, ge=2, le=SIZE // 2)
     counts: Several[PositiveInt] | None = None

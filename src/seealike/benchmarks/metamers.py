@@ -48,6 +48,7 @@ class Metamers(Benchmark):
         evidence="proxy",
     )
     plot = Plot("recognizability", "stage, from first to last", "recognised by the panel")
+    cites = ("feather2023",)
 
     images: PositiveInt | None = 400
     protocol: Literal["paper", "fast", "demo"] = "paper"

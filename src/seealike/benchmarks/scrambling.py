@@ -47,6 +47,7 @@ class Scrambling(Benchmark):
         "is the literature's reading, not a measurement.",
     )
     plot = Plot("accuracy", "level", "accuracy")
+    cites = ("geirhos2018",)
 
     grids: Several[PositiveInt] = (2, 4, 7, 8, 14)
     seam_width: int = Field(1, ge=0)

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import seealike
+from seealike.core.errors import SeealikeError
+
+DEMO = "This is a demonstration (shortened settings or the sample), not a research result."
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
@@ -28,10 +31,8 @@ def _print_results(results: "seealike.Results") -> int:
             rows[-1].append(value or (e.status if e else ""))
     print()
     _print_table(rows)
-    if any(result.demo for column in board.columns for result in column.scored):
-        print(
-            "\nThis is a demonstration (shortened settings or the sample), not a research result."
-        )
+    if board.demo:
+        print(f"\n{DEMO}")
     print(f"\nLeaderboard: {results.page}\nScores:      {results.page.with_name('scores.csv')}")
     for problem in results.problems:
         print(f"Failed: {problem}", file=sys.stderr)
@@ -84,4 +85,65 @@ def metamers(stages: list[str], settings: Sequence[tuple[str, str]] = (), **argu
     print(f"\n{rows['accepted'].sum()} of {len(rows)} accepted, against a null of "
           f"{rows['null_pairs'].iloc[0]:,} pairs.")  # fmt: skip
     print(f"Verdicts:      {out / 'metamers.csv'}\nContact sheet: {out / 'contact_sheet.png'}")
+    return 0
+
+
+def compare(
+    names: Sequence[str],
+    models: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    settings: Sequence[tuple[str, str]] = (),
+    power: str = "",
+    **arguments: Any,
+) -> int:
+    if len(groups) > 1 and not all("=" in group for group in groups):
+        raise SeealikeError("Give --group one field, or NAME=PATTERN for each group.")
+    named: dict[str, list[str]] = {}
+    for name, _, patterns in (group.partition("=") for group in groups if "=" in group):
+        named.setdefault(name, []).extend(patterns.split(","))
+    plan = {key.removeprefix("power."): value for key, value in settings}
+    plan |= {"difference": power} if power else {}
+    report = seealike.compare(
+        models=[*names, *models], groups=named or "".join(groups), power=plan or None, **arguments
+    )
+    for section in report.sections:
+        print(f"\n{section.title}")
+        for finding in section.findings:
+            print(textwrap.fill(finding, 100, initial_indent="- ", subsequent_indent="  "))
+    if report.demo:
+        print(f"\n{DEMO}")
+    print(f"\nReport:          {report.page}\nFor the paper:   {report.page.with_name('paper')}")
+    return 0
+
+
+def data(action: str, names: Sequence[str], out: str = "data", mirror: str = "") -> int:
+    from seealike.stimuli.model_vs_human import SETS
+
+    if action == "list":
+        rows = [
+            [
+                name,
+                f"{s.images:,}",
+                str(s.observers),
+                "yes" if Path(out, name).is_dir() else "no",
+                s.terms,
+            ]
+            for name, s in SETS.items()
+        ]
+        _print_table([["name", "images", "people", f"in {out}", "terms of the images"], *rows])
+        print(
+            "\nFrom model-vs-human (Geirhos et al. 2021). `seealike data download NAME` gets one."
+        )
+        return 0
+    if not names:
+        raise SeealikeError(f"Say what to {action}, like: seealike data {action} edge")
+    for folder in seealike.download(names, out, mirror) if action == "download" else names:
+        images = seealike.load_images(folder)
+        boxed, masked = (
+            sum(bool(getattr(i, part)) for i in images.items) for part in ("boxes", "mask")
+        )
+        print(
+            f"{folder}: {len(images.items):,} readable images, {len(images.labels - {''})} classes "
+            f"({images.space}), {boxed:,} with boxes, {masked:,} with masks."
+        )
     return 0

@@ -59,8 +59,9 @@ def build_parser() -> argparse.ArgumentParser:
         help=f"{MODEL}; or a TOML list",
     )
     add("-b", "--benchmark", dest="benchmarks", action="append", metavar="BENCHMARK",
-        help="metamers, masking, scrambling or localization")  # fmt: skip
+        help="metamers, masking, scrambling, localization or behavior")  # fmt: skip
     add("--data", metavar="PATH", help=DATA)
+    add("--humans", metavar="PATH", help="model-vs-human's trial files, for behavior")
     add("--limit", type=positive, metavar="N", help="use N images, spread over the classes")
     add("--set", dest="settings", type=assignment, action="append", metavar="BENCHMARK.KEY=VALUE",
         help="change a setting, like metamers.protocol=fast")  # fmt: skip
@@ -95,4 +96,33 @@ def build_parser() -> argparse.ArgumentParser:
     add = command("leaderboard", "rebuild the leaderboard from results folders").add_argument
     add("folders", nargs="+", metavar="DIR")
     add("--out", metavar="DIR", help="where to write it (default: the first folder)")
+
+    add = command("compare", "write the statistical report, and the files for a paper").add_argument
+    add("folder", nargs="?", metavar="DIR", help="a results folder")
+    add("names", nargs="*", metavar="MODEL", help="only these models (default: all)")
+    add(
+        "-m",
+        "--model",
+        dest="models",
+        action="append",
+        metavar="MODEL",
+        help="the same, without DIR",
+    )
+    add("--group", dest="groups", action="append", metavar="NAME=PATTERN",
+        help="a group of models, like robust='*_adv*'; or regime, family or training_data")  # fmt: skip
+    add("--humans", metavar="FILE", help="people's metamer trials, or their accuracies by stage")
+    add("--observers", metavar="FILE", help="other models' recognition of metamers, as counts")
+    add("--drop-stage", dest="drop_stages", action="append", metavar="STAGE",
+        help="leave a stage out of the analyses of those two")  # fmt: skip
+    add("--power", metavar="DIFFERENCE", help="plan a study that can find this difference")
+    add("--set", dest="settings", type=assignment, action="append", metavar="power.KEY=VALUE",
+        help="an assumption of the plan, like power.baseline=0.2")  # fmt: skip
+    add("--resamples", type=positive, metavar="N", help="of the bootstrap (default: 10000)")
+    add("--out", metavar="DIR", help="where to write it (default: DIR, or else report)")
+
+    add = command("data", "list, download and check data sets").add_argument
+    add("action", nargs="?", choices=["list", "download", "check"], default="list")
+    add("names", nargs="*", metavar="NAME", help="sets to download, or all; folders to check")
+    add("--out", metavar="DIR", help="where the sets go (default: data)")
+    add("--mirror", metavar="URL", help="a copy to download from, in the authors' layout")
     return parser

@@ -85,6 +85,13 @@ def resolve(labels: Collection[str]) -> tuple[Space, dict[str, str]]:
     return "imagenet", {label: wnids[0] for label, wnids in meanings.items()}
 
 
+def vocabulary(space: Space, own: Collection[str]) -> dict[str, str]:
+    """Each way, folded, to write one answer of a space; `own` are those of a user's own space."""
+    if space == "imagenet":
+        return {text: wnids[0] for text, wnids in _spellings().items() if len(wnids) == 1}
+    return {fold(label): label for label in (CATEGORIES if space == "categories16" else own)}
+
+
 def _answer(output: str, space: Space) -> str:
     """The answer that an output stands for, or "" where the space has none for it."""
     if space in ("own", "unlabelled"):

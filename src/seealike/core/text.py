@@ -36,10 +36,10 @@ class Row(dict[str, str]):
     def error(self, problem: str) -> SeealikeError:
         return SeealikeError(f"{self.path}, line {self.line}: {problem}")
 
-    def number(self, column: str) -> float:
-        """A cell's value, with a decimal point or a decimal comma."""
+    def number(self, column: str, thousands: bool = True) -> float:
+        """A cell's value, with a decimal point or comma. `thousands`: it could be that large."""
         cell = self[column]
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+        if thousands and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
             raise self.error(f"{column} is '{cell}', which could be thousands or a fraction.")
         if not re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?", cell):
             raise self.error(f"{column} is '{cell}', which is not a number.")
@@ -58,6 +58,15 @@ def _find_header(lines: list[str], required: Sequence[str], path: Path) -> tuple
             if set(required) <= set(map(_column, cells)):
                 return number, separator
     raise SeealikeError(f"{path} needs a header row with the columns {', '.join(required)}.")
+
+
+def has_columns(path: Path, columns: Sequence[str]) -> bool:
+    lines = io.StringIO(read_text(path)).readlines()
+    try:
+        _find_header(lines, columns, path)
+    except (SeealikeError, csv.Error):
+        return False
+    return True
 
 
 def read_table(path: Path, required: Sequence[str]) -> list[Row]:

@@ -27,6 +27,9 @@ from seealike.store.current import current
 from seealike.store.files import DiskError
 from seealike.store.store import Store
 
+# Settings that only say where the inputs are. The key of a ranking has the inputs themselves.
+BY_CONTENT = ("images", "humans", "null_data")
+
 
 @dataclass
 class Run:
@@ -75,7 +78,7 @@ class Run:
                 log.warning("%s does not apply: %s", benchmark.name, error)
                 items, inputs, verdict = [], None, {"status": "unsupported", "reason": str(error)}
             settings = benchmark.model_dump(mode="json")
-            method = {key: value for key, value in settings.items() if key != "images"}
+            method = {key: value for key, value in settings.items() if key not in BY_CONTENT}
             shortened = self.suite.demo and benchmark.name in self.suite.tables
             blanks[benchmark.name] = Result(
                 subject=Subject(name=""),
@@ -155,7 +158,8 @@ class Run:
     def _complete(self, benchmark: Benchmark) -> None:
         """Add the baselines, and the observers' answers for every model of this ranking."""
         for name, measured in benchmark.baselines(self.data).items():
-            self._save(benchmark.name, Subject(name=name, kind="baseline", key=name), measured)
+            subject = Subject(name=name, kind=measured.kind, key=name)
+            self._save(benchmark.name, subject, measured, choices=measured.choices)
         protocol = self._blanks[benchmark.name].protocol
         ranking = [
             result

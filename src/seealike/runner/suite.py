@@ -1,6 +1,7 @@
 """Suite files: which models, benchmarks, settings and data a run has."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from seealike.models.registry import resolve_list
 from seealike.models.spec import ModelSpec
 
 BUILT_IN = Path(__file__).with_name("suites")
+PATHS = ("data", "null_data", "humans")  # settings that start from the suite file
 
 
 class Suite(Settings):
@@ -61,7 +63,7 @@ def load_suite(source: str | Path) -> Suite:
     tables = {key: values.pop(key) for key in [*values] if isinstance(values[key], dict)}
     for name in tables.keys() - available().keys():
         raise SeealikeError(f"{path}: [{name}] is not a benchmark.{suggest(name, available())}")
-    for table, key in [(values, "data"), *((table, "null_data") for table in tables.values())]:
+    for table, key in product([values, *tables.values()], PATHS):
         if isinstance(table.get(key), str) and table[key] not in ("", "sample"):
             table[key] = str(path.parent / Path(table[key]).expanduser())
     return Suite.parse(values | {"models": models, "tables": tables}, str(path))

@@ -3,8 +3,10 @@
 A statistic is computed once as an array over draws. Draw 0 is the data as they are.
 """
 
+import math
 from collections.abc import Iterable
-from functools import cache
+from dataclasses import replace
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,29 +16,42 @@ from seealike.core.keys import rng_for
 from seealike.core.records import Estimate
 
 RESAMPLES = 2000
-CELLS_AT_ONCE = 1 << 23
+CELLS_AT_ONCE = 1 << 20
 
 
 class Bootstrap:
     """Draws with replacement. They depend on the items alone, so all models share them."""
 
     def __init__(self, items: Iterable[str], resamples: int = RESAMPLES) -> None:
-        self.items = pd.Index(sorted(set(items)), dtype=object)
-        n = len(self.items)
-        rng = rng_for("bootstrap", self.items.tolist())
-        self.counts = np.ones((1 + resamples, n), np.uint8)
-        for draw in self.counts[1:]:
-            draw[:] = np.bincount(rng.integers(n, size=n), minlength=n)
+        self.items, self.resamples = pd.Index(sorted(set(items)), dtype=object), resamples
+        self._parts: dict[frozenset[str], Bootstrap] = {}
+
+    def of(self, items: Iterable[str]) -> "Bootstrap":
+        """Independent draws of other units, such as one condition's images or the observers."""
+        if (key := frozenset(items)) not in self._parts:
+            self._parts[key] = Bootstrap(key, self.resamples)
+        return self._parts[key]
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How often each item is in each draw."""
+        n, rng = len(self.items), rng_for("bootstrap", self.items.tolist())
+        counts = np.ones((1 + self.resamples, n), np.uint8)
+        for block in np.array_split(counts[1:], 1 + counts.size // CELLS_AT_ONCE):
+            picks = rng.integers(n, size=block.shape) + n * np.arange(len(block))[:, None]
+            block[:] = np.bincount(picks.ravel(), minlength=block.size).reshape(block.shape)
+        return counts
 
     def totals(self, items: Iterable[str], values: np.ndarray) -> np.ndarray:
         """Each draw's column sums of `values`, which has one row for each of `items`."""
         places = self.items.get_indexer(pd.Index(items, dtype=object))
         if (places < 0).any() or len(set(places)) < len(places):
             raise ValueError("The rows must be distinct items of this bootstrap.")
-        order = np.argsort(places)  # so that the order of the rows cannot touch the rounding
-        places, values = places[order], np.asarray(values, np.float64)[order]
+        # Counts of true values are exact in float32, at twice the speed.
+        full = np.zeros((len(self.items), values.shape[1]), "f4" if values.dtype == bool else "f8")
+        full[places] = values
         blocks = np.array_split(self.counts, 1 + self.counts.size // CELLS_AT_ONCE)
-        return np.concatenate([block[:, places].astype(np.float64) @ values for block in blocks])
+        return np.concatenate([block.astype(full.dtype) @ full for block in blocks], dtype=float)
 
     def means(self, table: pd.DataFrame) -> np.ndarray:
         """Each draw's column means of a table with a row per item. NaN is a missing value."""
@@ -67,22 +82,40 @@ def undefined(reason: str, n: int = 0) -> Estimate:
     return Estimate(n=n, status="undefined", reason=reason)
 
 
-def proportion(draws: np.ndarray, n: int) -> Estimate:
-    """A value in 0..1 with Wilson's interval, at the sample size that the draws' spread implies.
-
-    Unlike percentiles, this keeps its width and its coverage near 0 and 1.
-    """
-    value = float(np.clip(draws[0], 0, 1))
-    if n == 0 or np.isnan(value):
-        return undefined("There are no images to score.")
+def _wilson(value: float, error: float, n: int) -> tuple[float, float]:
+    """Wilson's interval, at the sample size that the standard error implies."""
     if n == 1:
-        return Estimate(value, 0, 1, n, draws)
-    error = spread(draws, n)
-    effective = value * (1 - value) / error**2 if error > 1e-9 else n
+        return 0.0, 1.0
+    effective = value * (1 - value) / error**2 if error > 1e-9 and 0 < value < 1 else n
     k = t_quantile(n) ** 2 / effective
-    centre, half = value + k / 2, np.sqrt(k * value * (1 - value) + k * k / 4)
+    centre, half = value + k / 2, math.sqrt(k * value * (1 - value) + k * k / 4)
     low, high = (centre - half) / (1 + k), (centre + half) / (1 + k)
-    return Estimate(value, float(np.clip(low, 0, value)), float(np.clip(high, value, 1)), n, draws)
+    return min(max(low, 0), value), max(min(high, 1), value)
+
+
+def proportion(draws: np.ndarray, n: int) -> Estimate:
+    """A value in 0..1. Unlike percentiles, its interval keeps width and coverage near the ends."""
+    if n == 0 or math.isnan(draws[0]):
+        return undefined("There are no images to score.")
+    value = min(max(float(draws[0]), 0), 1)
+    return Estimate(value, *_wilson(value, spread(draws, n), n), n, draws)
+
+
+def tuned_proportion(draws: np.ndarray, n: int) -> Estimate:
+    """A proportion at the best of many thresholds, chosen anew in each draw.
+
+    Choosing flatters the value, by about as much as it flatters the draws over the value. The
+    value stays as its definition has it; the interval reaches down by that much more.
+    """
+    estimate = proportion(draws, n)
+    optimism = max(float(np.nanmean(draws)) - estimate.value, 0)
+    return replace(estimate, low=max(estimate.low - optimism, 0))
+
+
+def mean_of_proportions(values: np.ndarray) -> Estimate:
+    """The mean of independent values in 0..1, such as participants' accuracies."""
+    value, n = float(values.mean()), len(values)
+    return Estimate(value, *_wilson(value, float(values.std()) / math.sqrt(max(n - 1, 1)), n), n)
 
 
 def percentile(draws: np.ndarray, n: int, bounds: tuple[float, float]) -> Estimate:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from seealike.core.records import Estimate
-from seealike.stats.bootstrap import spread
+from seealike.stats.bootstrap import percentile, spread, t_quantile
 
 ALPHA = 0.05
 
@@ -27,6 +27,17 @@ def paired_p(a: Estimate, b: Estimate) -> float:
     t = abs(difference[0]) / max(spread(difference, n), 1e-300)
     # Even if every item agrees, n items show no more than n coin tosses can.
     return max(float(2 * special.stdtr(n - 1, -t)), 2.0 ** (1 - n))
+
+
+def paired_difference(a: Estimate, b: Estimate) -> tuple[float, float, float, float, float]:
+    """`a` minus `b`, the ends of its interval, its effect size per item, and its p value."""
+    draws, n = a.draws - b.draws, min(a.n, b.n)
+    value, error = float(draws[0]), spread(draws, n)
+    if n < 2 or error <= 1e-9:
+        wide = percentile(draws, n, (-1, 1))
+        return value, wide.low, wide.high, np.nan, paired_p(a, b)
+    half = t_quantile(n) * error
+    return value, value - half, value + half, value / error / n**0.5, paired_p(a, b)
 
 
 def holm(p: Sequence[float] | np.ndarray) -> np.ndarray:

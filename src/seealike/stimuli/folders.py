@@ -13,6 +13,7 @@ from seealike.core.progress import log
 from seealike.core.text import Row, read_table
 from seealike.stimuli import boxes
 from seealike.stimuli.images import SUFFIXES, problem_with
+from seealike.stimuli.model_vs_human import parse_long_name
 from seealike.stimuli.sets import Box, Item, StimulusSet, interleave
 
 SAMPLE = Path(__file__).parent / "sample"
@@ -48,6 +49,7 @@ def load_images(source: Path | str = "sample") -> StimulusSet:
             path=path,
             content=contents[path],
             label=identifier[label],
+            condition=(parse_long_name(path.name) or [""])[0],
             boxes=tuple(sorted(boxed[path])),
             mask=mask,
             mask_content=contents[mask] if mask else "",
@@ -144,22 +146,26 @@ def _read_labels(tables: list[Path], images: _Index) -> tuple[dict[Path, str], d
 
 
 def _label_by_folder(root: Path, paths: list[Path]) -> dict[Path, str]:
-    """Label each image by the innermost folder that names a known class, else by its own."""
+    """Label each image by the innermost folder that names a known class, else by its own.
+
+    model-vs-human's long file names hold the label themselves.
+    """
 
     def known(name: str) -> bool:
         return labels.fold(name) in labels.CATEGORIES or bool(labels.wnids_of(name))
 
     def label(folders: tuple[str, ...]) -> str:
         # A numbered subfolder is more likely a batch or a session than a class.
-        inner_first = sorted(folders[::-1], key=str.isdigit)
-        return next(filter(known, inner_first), folders[-1])
+        classes = sorted(filter(known, folders), key=lambda name: not name.isdigit())
+        return (classes or folders)[-1]
 
-    folders = {path: path.relative_to(root).parts[:-1] for path in paths}
+    in_name = {path: parsed[1] for path in paths if (parsed := parse_long_name(path.name))}
+    folders = {path: path.relative_to(root).parts[:-1] for path in paths if path not in in_name}
     if not any(folders.values()):
-        return dict.fromkeys(paths, root.name if known(root.name) else "")
-    if loose := [path.name for path in paths if not folders[path]]:
+        return in_name | dict.fromkeys(folders, root.name if known(root.name) else "")
+    if loose := [path.name for path in folders if not folders[path]]:
         raise SeealikeError(f"In {root}, these images are in no class folder: {some(loose)}.")
-    return {path: label(parts) for path, parts in folders.items()}
+    return in_name | {path: label(parts) for path, parts in folders.items()}
 
 
 def _read_boxes(tables: list[Path], images: _Index) -> dict[Path, set[Box]]:

@@ -23,10 +23,11 @@ class Item:
     boxes: tuple[Box, ...] = ()
     mask: Path | None = None
     mask_content: str = ""
+    condition: str = ""  # as its file name gives it
 
     @cached_property
     def id(self) -> str:
-        return digest(self.content, self.label)
+        return digest(self.content, self.label, *filter(None, [self.condition]))
 
     def pixels(self, view: View = "square") -> np.ndarray:
         return load(self.path, self.content, view)
