@@ -55,5 +55,6 @@ for method in (by_contours, by_sweep):
 np.testing.assert_array_equal(*overlaps)
 ours, theirs = seconds[by_sweep], seconds[by_contours]
 print(
-    f"seealike {ours:.2f} ms an image, OpenCV {theirs:.1f} ms, ratio {theirs / ours:.1f}; same overlaps"
+    f"seealike {ours:.2f} ms an image, OpenCV {theirs:.1f} ms, ratio {theirs / ours:.1f}; same "
+    "overlaps"
 )

@@ -140,11 +140,11 @@ def test_the_papers_analyses_run_on_its_tables(real_data, tmp_path, capsys):
 
 
 def test_the_papers_analyses_run_on_trials_of_our_own_metamers(finished, tmp_path):
-    """Stand-ins for people see `conv` well at the stem only, and `coarse` everywhere."""
+    """Stand-ins for people never recognise the metamers of `conv`, and mostly those of `coarse`."""
     verdicts, rows = finished.measures("metamers").query("accepted"), []
     for person in range(6):
         for place, row in enumerate(verdicts.itertuples()):
-            right = (row.model == "coarse" or row.stage == "stem") and place != 2 * person
+            right = row.model == "coarse" and place % 4 != person
             rows.append(
                 (
                     f"p{person}",
@@ -163,7 +163,7 @@ def test_the_papers_analyses_run_on_trials_of_our_own_metamers(finished, tmp_pat
 
     anovas = report.tables["anovas"].set_index(["models", "effect"])
     assert set(anovas["participants"]) == {6}
-    assert anovas.loc[("conv", "observer:stage"), "p"] < 0.001
+    assert anovas.loc[("conv; coarse", "model"), "p"] == pytest.approx(2 / 2**6, abs=0.01)
     curves = pd.read_csv(tmp_path / "paper/figures/human-vs-model-1.csv").query("model == 'conv'")
     assert curves.query("stage == 'depth1'")["value"].tolist() == [0, 1]
     assert len(pd.read_csv(tmp_path / "paper/figures/generator-by-observer.csv")) == 2 * 3

@@ -124,7 +124,8 @@ def write_set(root, model_right, people_right, name="contrast", conditions=("c50
             Image.fromarray(pixels).save(images / f"{c}{i:03}_cop_dnn_{tail}")
             for person, answers in enumerate(people_right):
                 answer = CATEGORIES[i % 16] if answers[i] else "na"
-                row = f"{i},NaN,{answer},{CATEGORIES[i % 16]},{condition},0{person}{i}_cop_s0{person}_{tail}"
+                seen = f"0{person}{i}_cop_s0{person}_{tail}"
+                row = f"{i},NaN,{answer},{CATEGORIES[i % 16]},{condition},{seen}"
                 lines[person].append(f"subject-0{person + 1},1,{row}\n")
     for person, rows in enumerate(lines, 1):
         (trials / f"{name}_subject-0{person}_session_1.csv").write_text(

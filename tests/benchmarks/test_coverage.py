@@ -1,5 +1,7 @@
 """Seeded simulations through each benchmark's own scoring: do 95% intervals hold the truth?"""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,9 +78,7 @@ def test_headlines_cover_the_truth_and_equal_models_rarely_differ(simulate):
         benchmark, tables, truth = simulate(rng, rng.beta(2, 1, IMAGES))
         found.append(next(benchmark.score(Scoring(result, tables, bootstrap, []))).estimate)
     covered = np.mean([e.low <= truth <= e.high for e in found])
-    differ = np.mean(
-        [paired_difference(a, b)[-1] < 0.05 for a, b in zip(found, found[1:], strict=False)]
-    )
+    differ = np.mean([paired_difference(a, b)[-1] < 0.05 for a, b in pairwise(found)])
     print(f"{simulate.__name__}: coverage {covered:.3f}, equal models differ {differ:.3f}")
     assert 0.93 <= covered <= 0.97
     assert differ <= 0.065

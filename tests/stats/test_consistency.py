@@ -63,7 +63,8 @@ def coverage(images, people, spread, studies=2000):
 def test_intervals_over_images_and_people_cover_the_truth(images, people, spread):
     model, humans, false_alarms = coverage(images, people, spread)
     print(
-        f"coverage {model:.3f}, of the human row {humans:.3f}, equal models differ {false_alarms:.3f}"
+        f"coverage {model:.3f}, of the human row {humans:.3f}, equal models differ "
+        f"{false_alarms:.3f}"
     )
     assert 0.93 <= model <= 0.97
     assert 0.93 <= humans <= 0.97

@@ -183,7 +183,7 @@ class Recognition:
             human=("human_accuracy", "mean"), stage_index=("stage_index", "max")
         )
         both = proxy_scores(matrix).rename("proxy").to_frame().join(human, how="inner")
-        both = both.reset_index().dropna(subset="human").round(7)  # so that ties are ties
+        both = both.reset_index().dropna(subset="human")
         return both.sort_values(["model", "stage_index"], kind="stable").drop(columns="stage_index")
 
     def proxy_validity(self, matrix: pd.DataFrame) -> dict[str, Outcome]:

@@ -109,7 +109,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="the same, without DIR",
     )
     add("--group", dest="groups", action="append", metavar="NAME=PATTERN",
-        help="a group of models, like robust='*_adv*'; or regime, family or training_data")  # fmt: skip
+        help="a group, like robust='*_adv*'; or regime, family or training_data")  # fmt: skip
     add("--humans", metavar="FILE", help="people's metamer trials, or their accuracies by stage")
     add("--observers", metavar="FILE", help="other models' recognition of metamers, as counts")
     add("--drop-stage", dest="drop_stages", action="append", metavar="STAGE",

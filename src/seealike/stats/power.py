@@ -10,6 +10,8 @@ from scipy import special
 from seealike.core.keys import rng_for
 from seealike.core.settings import Settings, Several
 
+SIZES = (*range(4, 20, 2), *range(20, 50, 5), *range(50, 101, 10))
+
 
 class Power(Settings):
     """The assumptions of a plan. docs/compare.md explains each."""
@@ -20,7 +22,7 @@ class Power(Settings):
     participant_sd: float = Field(0.08, ge=0, le=0.3)
     correlation: float = Field(0.5, ge=0, le=1)
     accuracy: float = Field(0.75, gt=0, lt=1)  # of everyone, for error consistency
-    participants: Several[Annotated[int, Field(ge=2, le=500)]] = (5, 10, 15, 20, 30, 40, 60, 100)
+    participants: Several[Annotated[int, Field(ge=2, le=500)]] = SIZES
     trials: Several[Annotated[int, Field(ge=1, le=100_000)]] | None = None
     alpha: float = Field(0.05, gt=0, lt=0.5)
     target: float = Field(0.8, gt=0, lt=1)

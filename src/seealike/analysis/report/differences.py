@@ -127,10 +127,10 @@ def ranks_section(board: Board, resamples: int) -> Section:
             f"We scored {count(len(models), 'model')} with seealike {made['seealike']} (torch "
             f"{made['torch']}, timm {made['timm']}): {', '.join(models)}. Intervals are 95% "
             f"intervals from {resamples:,} bootstrap resamples of the source images, the same for "
-            "every model. Proportions have Wilson intervals at the effective sample size, and other "
-            "scores have percentile intervals. Models were compared by the t statistic of their "
-            "paired difference, with Holm's correction over all pairs within a benchmark. The "
-            "effect size d is the difference over its standard deviation per image. A rank "
+            "every model. Proportions have Wilson intervals at the effective sample size, and "
+            "other scores have percentile intervals. Models were compared by the t statistic of "
+            "their paired difference, with Holm's correction over all pairs within a benchmark. "
+            "The effect size d is the difference over its standard deviation per image. A rank "
             "interval runs from the best to the worst place that these tests leave open."
         ),
         cites=("holm1979",),

@@ -95,12 +95,12 @@ def people_section(people: Recognition) -> Section:
         "People's recognition of metamers",
         methods=(
             f"Metamer recognition by {count(everyone.sum(), 'participant')} in "
-            f"{count(len(everyone), 'experiment')} was analysed as proportion correct per condition, "
-            "untransformed, with natural images as one level of stage where they were shown. People "
-            "were compared with the generating model, scored on each participant's stimuli, by a "
-            "mixed ANOVA, and models with equally many stages by a repeated-measures ANOVA. P values "
-            "come from 10,000 permutations, with Holm's correction for each effect within an "
-            "experiment. Intervals are over participants."
+            f"{count(len(everyone), 'experiment')} was analysed as proportion correct per "
+            "condition, untransformed, with natural images as one level of stage where they were "
+            "shown. People were compared with the generating model, scored on each participant's "
+            "stimuli, by a mixed ANOVA, and models with equally many stages by a repeated-measures ANOVA. P "
+            "values come from 10,000 permutations, with Holm's correction for each effect within "
+            "an experiment. Intervals are over participants."
         ),
         cites=("feather2023",),
     )
@@ -142,7 +142,7 @@ def observers_section(matrix: pd.DataFrame, people: Recognition | None) -> Secti
             f"({figure(means.max())}) and those of {means.idxmin()} least often "
             f"({figure(means.min())}), averaged over stages. This is a proxy: no people answered."
             if means.idxmax() != means.idxmin()
-            else f"Other models recognise {figure(means.max())} of the metamers, averaged over stages."
+            else f"Other models recognise {figure(means.max())} of the metamers, over stages."
         )
         caption = "Accuracy of each observer on each model's metamers, averaged over stages."
         section.charts.append(Chart("generator-by-observer", caption, figures.matrix(cells), cells))
