@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import seealike
+from seealike.core.labels import CATEGORIES
 
 COLOURS = {
     "ruby": (230, 30, 30),
@@ -213,3 +214,25 @@ def observer_c():
 
 def observer_d():
     return wrap(hue_net(cell=112))
+
+
+def sixteen(cell=8):
+    """`hue_net`, answering with four of the 16 categories. The other twelve never win."""
+    net = nn.Sequential(*hue_net(cell), Function(lambda logits: F.pad(logits, (0, 12), value=-99)))
+    return seealike.Model(net, normalization="none", classes=CATEGORIES)
+
+
+def sixteen_coarse():
+    return sixteen(56)
+
+
+def sixteen_a():
+    return sixteen(16)
+
+
+def sixteen_b():
+    return sixteen(28)
+
+
+def sixteen_c():
+    return sixteen(32)

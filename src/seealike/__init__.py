@@ -41,12 +41,13 @@ _HOMES = {
     "list_models": "models.registry",
     "ModelSpec": "models.spec",
 }
-__all__ = sorted([*_HOMES, "figures"])
+_MODULES = {"figures": "analysis.figures", "study": "study"}
+__all__ = sorted([*_HOMES, *_MODULES])
 
 
 def __getattr__(name: str) -> Any:
-    if name == "figures":
-        return import_module("seealike.analysis.figures")
+    if name in _MODULES:
+        return import_module(f"seealike.{_MODULES[name]}")
     if name not in _HOMES:
         raise AttributeError(f"module 'seealike' has no attribute '{name}'")
     return getattr(import_module(f"seealike.{_HOMES[name]}"), name)

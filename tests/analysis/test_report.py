@@ -164,7 +164,7 @@ def test_the_papers_analyses_run_on_trials_of_our_own_metamers(finished, tmp_pat
     anovas = report.tables["anovas"].set_index(["models", "effect"])
     assert set(anovas["participants"]) == {6}
     assert anovas.loc[("conv; coarse", "model"), "p"] == pytest.approx(2 / 2**6, abs=0.01)
-    curves = pd.read_csv(tmp_path / "paper/figures/human-vs-model-1.csv").query("model == 'conv'")
+    curves = pd.read_csv(tmp_path / "paper/figures/recognition-1.csv").query("model == 'conv'")
     assert curves.query("stage == 'depth1'")["value"].tolist() == [0, 1]
     assert len(pd.read_csv(tmp_path / "paper/figures/generator-by-observer.csv")) == 2 * 3
 

@@ -11,15 +11,18 @@ import pandas as pd
 
 from seealike.analysis.published import METRIC, published
 from seealike.benchmarks import available, benchmark_class
-from seealike.benchmarks.base import Benchmark, Scoring
+from seealike.benchmarks.base import Benchmark, Headline, Plot, Scoring
 from seealike.core.errors import SeealikeError
 from seealike.core.progress import log
 from seealike.core.records import Estimate, Result, Score, Subject
 from seealike.stats.bootstrap import RESAMPLES, Bootstrap
 from seealike.stats.ranks import Rank, rank
 from seealike.store.current import current
-from seealike.store.store import Damaged, Store
+from seealike.store.files import Damaged
+from seealike.store.sessions import studies_in
+from seealike.store.store import Store
 
+HUMAN = ":human"  # ends the label of a study's column
 SCORE_COLUMNS = [
     *("model", "benchmark", "metric", "condition", "value", "low", "high", "n"),
     *("evidence", "status"),
@@ -46,6 +49,26 @@ class Column:
     label: str
     benchmark: Benchmark
     entries: dict[str, Entry]
+    people: int = 0  # if any, this is the column of a study on another column's stimuli
+
+    @property
+    def headline(self) -> Headline:
+        return (self.people and self.benchmark.human_headline) or self.benchmark.headline
+
+    @property
+    def plot(self) -> Plot | None:
+        return self.benchmark.human_plot if self.people else self.benchmark.plot
+
+    @property
+    def title(self) -> str:
+        number = self.label.removesuffix(HUMAN).partition("#")[2]
+        return self.headline.title + f", set {number}" * bool(number)
+
+    @property
+    def description(self) -> str:
+        if self.people:
+            return f"{self.people} people answered. Intervals are over them and the images."
+        return self.benchmark.describe(self.scored)
 
     @property
     def scored(self) -> list[Result]:
@@ -67,7 +90,7 @@ class Column:
         names = [result.subject.name for result in self.scored if self.benchmark.name != "clean"]
         names = [name for name in names if self.entries[name].headline.status == "ok"]
         estimates = [self.entries[name].headline for name in names]
-        ranks = rank(estimates, self.benchmark.headline.higher_is_better)
+        ranks = rank(estimates, self.headline.higher_is_better)
         return dict(zip(names, ranks, strict=True))
 
 
@@ -132,6 +155,25 @@ def _score(label: str, group: dict[str, tuple[Result, Store]], resamples: int) -
     return column
 
 
+def _score_people(base: Column, humans: pd.DataFrame, resamples: int) -> list[Column]:
+    """The column of people's answers to this one's stimuli, if any people saw them."""
+    if not (headline := base.benchmark.human_headline) or not base.scored:
+        return []
+    humans = humans[humans["item"].isin(base.scored[0].data.items)]
+    bootstrap, entries = Bootstrap(base.scored[0].data.items, resamples), {}
+    waiting = Estimate(status="awaiting_people", reason="No study has shown people these stimuli.")
+    for result in base.scored if len(humans) else ():
+        entry = base.entries[result.subject.name]
+        scoring = Scoring(result, entry.store.tables(result), bootstrap, [])
+        scores = list(map(_lighten, base.benchmark.score_people(scoring, humans)))
+        entries[result.subject.name] = replace(
+            entry, scores=scores or [Score(headline.metric, waiting, "", "human")]
+        )
+    if all(entry.headline is waiting for entry in entries.values()):
+        return []
+    return [Column(base.label + HUMAN, base.benchmark, entries, humans["observer"].nunique())]
+
+
 def _lighten(score: Score) -> Score:
     """Drop the draws of a curve's many points; nothing is tested on them."""
     point = "/" in score.condition
@@ -150,10 +192,16 @@ class Board:
             if result.subject.key or result.subject.name not in self.subjects:
                 self.subjects[result.subject.name] = result.subject
         self.columns: list[Column] = []
+        # Only people count: pilot and simulated sessions never reach a leaderboard.
+        studies = [study for folder in folders for study in studies_in(folder)]
         for name in available():
+            trials = [study.scored("human") for study in studies if study.study.benchmark == name]
             groups = _rankings([pair for pair in found if pair[0].benchmark == name])
             for number, group in enumerate(groups, 1):
                 self.columns.append(_score(name + f"#{number}" * (number > 1), group, resamples))
+                if answered := [table for table in trials if len(table)]:
+                    humans = pd.concat(answered).drop_duplicates(["observer", "item"])
+                    self.columns += _score_people(self.columns[-1], humans, resamples)
 
     def keep(self, models: Sequence[str]) -> None:
         """Rank only these models. Their scores, and the panel behind them, stay as they were."""
@@ -176,16 +224,35 @@ class Board:
 
     def points(self, column: Column) -> pd.DataFrame:
         """The scores that make a benchmark's curves; none if no curve has a value."""
-        rows, plot = self.scores, column.benchmark.plot
-        mine = (rows["benchmark"] == column.label) & (rows["metric"] == (plot and plot.metric))
-        rows = rows[mine & rows["x"].notna()]
+        rows = self.scores[(self.scores["column"] == column.label) & self.scores["x"].notna()]
+        beside = rows[rows["metric"] == "matched_accuracy"]
+        rows = rows[rows["metric"] == (column.plot and column.plot.metric)]
+        if len(beside):  # people's curves, then each model's on the same trials
+            same = (
+                rows.groupby("condition")["value"]
+                .transform("nunique")
+                .groupby(rows["panel"])
+                .transform("max")
+                == 1
+            )
+            rows = rows.assign(model=("people, on " + rows["model"] + "'s").mask(same, "people"))
+            rows = pd.concat([beside, rows.drop_duplicates(["model", "condition"])])
         return rows if rows["value"].notna().any() else rows[:0]
 
     @cached_property
     def mean_ranks(self) -> dict[str, Rank | None]:
         """The models in their default order. A cell without a score counts as last place."""
         models = [name for name, subject in self.subjects.items() if subject.kind == "model"]
-        columns = [column.ranks for column in self.columns if column.ranks]
+        # A study's column counts once it covers every model, since none is to blame for a gap.
+        columns = [
+            column.ranks
+            for column in self.columns
+            if column.ranks
+            and not (
+                column.people
+                and any(e.headline.status == "awaiting_people" for e in column.entries.values())
+            )
+        ]
         last = Rank(len(models), len(models), len(models))
         means = {
             name: Rank(*np.mean([ranks.get(name, last) for ranks in columns], axis=0))
@@ -215,13 +282,22 @@ class Board:
         ]
         rows = [
             (
-                *(name, label, s.metric, s.condition, e.value, e.low, e.high, e.n),
-                *(s.evidence, e.status, e.reason, s.chance, s.ceiling, s.panel, s.x),
+                *(
+                    name,
+                    label.removesuffix(HUMAN),
+                    s.metric,
+                    s.condition,
+                    e.value,
+                    e.low,
+                    e.high,
+                    e.n,
+                ),
+                *(s.evidence, e.status, e.reason, s.chance, s.ceiling, s.panel, s.x, label),
             )
             for name, label, s in found
             for e in [s.estimate]
         ]
-        extra = ["reason", "chance", "ceiling", "panel", "x"]
+        extra = ["reason", "chance", "ceiling", "panel", "x", "column"]
         return pd.DataFrame(rows, columns=SCORE_COLUMNS + extra)
 
     @property

@@ -119,14 +119,14 @@ def forest(rows: pd.DataFrame, x_label: str, zero: bool = False) -> Figure:
     return figure
 
 
-def human_vs_model(curves: pd.DataFrame) -> Figure:
+def human_vs_model(curves: pd.DataFrame, who: str = "people") -> Figure:
     """A panel per generating model, from the rows of `Recognition.curves` for one experiment."""
     models = curves.groupby("model", sort=False)
     columns = len(models) if len(models) <= 4 else 3
     lines = -(-len(models) // columns)
     figure = Figure(figsize=(max(3.3 * columns, 5), 3.1 * lines + 0.3), layout="constrained")
     grid = figure.subplots(lines, columns, sharey=True, squeeze=False).ravel()
-    looks = {"human": (ACCENT, "-", "people"), "model": (DARK, "--", "the generating model")}
+    looks = {"human": (ACCENT, "-", who), "model": (DARK, "--", "the generating model")}
     for axes, (model, rows) in zip(grid, models, strict=False):
         for observer, line in rows.groupby("observer"):
             colour, dashes, label = looks[observer]

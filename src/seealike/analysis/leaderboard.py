@@ -9,8 +9,7 @@ from seealike.analysis.board import SCORE_COLUMNS, Board, Column, Entry
 from seealike.analysis.pages import data_uri, picture_uri, render_page
 from seealike.core.progress import log
 from seealike.core.text import csv_bytes
-from seealike.store.files import write_atomic
-from seealike.store.store import Damaged
+from seealike.store.files import Damaged, write_atomic
 
 MOST_METRICS = 20  # columns of a table; beyond that it shows only the summaries
 LOSSLESS_UP_TO = 6  # models; a larger board shows fewer pictures, as compressed previews
@@ -40,9 +39,9 @@ def write_leaderboard(board: Board, out: Path) -> None:
 
 def _section(board: Board, column: Column, palette: dict[str, str]) -> dict[str, Any]:
     """One benchmark's figure, and its table of metrics that are not points of a curve."""
-    rows = board.scores.query("benchmark == @column.label and evidence != 'published'")
+    rows = board.scores.query("column == @column.label and evidence != 'published'")
     figure = ""
-    if len(points := board.points(column)) and (plot := column.benchmark.plot):
+    if len(points := board.points(column)) and (plot := column.plot):
         with figures.style():
             figure = data_uri(
                 figures.render(figures.curves(points, plot, palette)), "image/svg+xml"
@@ -52,7 +51,7 @@ def _section(board: Board, column: Column, palette: dict[str, str]) -> dict[str,
         for name in board.order
         if name in column.entries and column.entries[name].result.status == "ok"
     }
-    headline = column.benchmark.headline.metric
+    headline = column.headline.metric
     shown = (rows["metric"] == headline) & rows["x"].isna()
     shown |= ~rows["condition"].str.contains("/") & rows["x"].isna()
     shown &= rows["status"] != "unsupported"

@@ -85,15 +85,9 @@ class Recognition:
         return cls(table)
 
     @classmethod
-    def from_trials(cls, trials: pd.DataFrame, verdicts: pd.DataFrame) -> Self:
-        """From people's trials on stored stimuli, and the verdicts of the models that made them."""
-        verdicts = verdicts.assign(
-            stage_index=verdicts.groupby("model")["stage"].transform(lambda s: s.factorize()[0] + 1)
-        )
-        natural = verdicts.drop_duplicates(["model", "item"]).assign(stage=NATURAL, stage_index=0)
-        natural = natural.assign(stimulus=natural["source"], answer=natural["source_answer"])
-        stimuli = pd.concat([natural, verdicts[verdicts["accepted"]]])
-        shown = trials[["observer", "stimulus", "response"]].drop_duplicates().merge(stimuli)
+    def from_trials(cls, trials: pd.DataFrame, stimuli: pd.DataFrame) -> Self:
+        """From trials, and stimuli with `model`, `stage`, `stage_index`, `target` and `answer`."""
+        shown = trials.drop_duplicates().merge(stimuli)
         shown = shown.assign(
             experiment="",
             participant=shown["observer"],

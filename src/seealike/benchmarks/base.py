@@ -12,6 +12,7 @@ from pydantic import PositiveInt
 from seealike.benchmarks.job import Job
 from seealike.core.records import Estimate, Evidence, Result, Score, Subject
 from seealike.core.settings import Settings
+from seealike.core.study import Stimulus
 from seealike.stats.bootstrap import Bootstrap, proportion
 from seealike.stimuli.sets import Item, StimulusSet
 from seealike.store.store import Store, Tables
@@ -66,6 +67,28 @@ class Picture(NamedTuple):
     ok: bool = True
 
 
+class Offer(NamedTuple):
+    """A stimulus that people could be shown."""
+
+    stimulus: Stimulus
+    pixels: Callable[[], np.ndarray]
+    by_default: bool = True
+
+
+def offer(trial: Any, pixels: Callable[[], np.ndarray], by_default: bool = True) -> Offer:
+    """From a model's own trial. A stimulus made from one model has its name in the condition."""
+    stimulus = Stimulus(
+        key=trial.stimulus,
+        target=trial.target,
+        item=trial.item,
+        condition=f"{trial.generator}/{trial.condition}" if trial.generator else trial.condition,
+        generator=trial.generator,
+        stage=trial.stage,
+        answers={trial.observer: trial.response},
+    )
+    return Offer(stimulus, pixels, by_default)
+
+
 class Speed(NamedTuple):
     """Seconds per image."""
 
@@ -80,6 +103,8 @@ class Benchmark(Settings):
     version: ClassVar[int] = 1  # raise it with any change that alters the rows
     headline: ClassVar[Headline]
     plot: ClassVar[Plot | None] = None
+    human_headline: ClassVar[Headline | None] = None  # if people can be shown its stimuli
+    human_plot: ClassVar[Plot | None] = None
     cites: ClassVar[tuple[str, ...]] = ()  # keys of the report's references.bib
     needs_clean_accuracy: ClassVar[bool] = True  # a model near chance is not scored
 
@@ -107,6 +132,14 @@ class Benchmark(Settings):
     @abstractmethod
     def score(self, scoring: Scoring) -> Iterator[Score]:
         """The headline, with an empty condition, and any other scores."""
+
+    def offers(self, result: Result, tables: Tables, store: Store) -> Iterator[Offer]:
+        """The stimuli of one model's result, for a study."""
+        return iter(())
+
+    def score_people(self, scoring: Scoring, humans: pd.DataFrame) -> Iterator[Score]:
+        """The human headline and other scores; none if nobody saw this model's stimuli."""
+        return iter(())
 
     def describe(self, results: Sequence[Result]) -> str:
         """The settings as a sentence, for a page or a methods section."""

@@ -128,6 +128,11 @@ class Job:
         full = answers.assign(observer=self.name, observer_kind="model", **blank)
         return full[list(TRIAL_COLUMNS)]
 
+    def keep_for_studies(self, items: Sequence[Item]) -> None:
+        """Keep all the source images, if people could be asked about them."""
+        for item in items if self.data.space == "categories16" else ():
+            self.store.save_image(item.pixels())
+
     def examples(self, items: Sequence[Item], view: View = "square") -> list[dict[str, Any]]:
         """Keep the first source images in the folder, so that a page needs no data set."""
         return [

@@ -1,6 +1,7 @@
 """Patch-masking sensitivity: how fast decisions are lost as a picture's key cells go."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -8,15 +9,18 @@ import pandas as pd
 from pydantic import Field, PositiveInt, model_validator
 from scipy.special import softmax
 
+from seealike.benchmarks import people
 from seealike.benchmarks.base import (
     Benchmark,
     Headline,
     Measured,
+    Offer,
     Picture,
     Plot,
     Scoring,
     Speed,
     correct,
+    offer,
 )
 from seealike.benchmarks.job import Job
 from seealike.core.errors import Unsupported
@@ -45,6 +49,7 @@ class Masking(Benchmark):
         "literature's reading, not a measurement.",
     )
     plot = Plot("sensitivity", "cells masked", "correct decisions lost")
+    human_headline, human_plot = people.headline("Masking"), people.PLOT
     cites = ("brendel2019",)
 
     cell: int = Field(8, ge=2, le=SIZE // 2)
@@ -120,6 +125,7 @@ class Masking(Benchmark):
             "trials": job.trials(rows.assign(generator=generator)),
             "measures": rows[["item", "stimulus", "condition", "probability", "cells"]],
         }
+        job.keep_for_studies(items)
         return Measured(tables, {"examples": job.examples(items)})
 
     def score(self, scoring: Scoring) -> Iterator[Score]:
@@ -158,6 +164,22 @@ class Masking(Benchmark):
             if ranking != "random" and "random" in curves:
                 gap = percentile(chances["random"].draws - left.draws, left.n, (-1, 1))
                 yield Score("gap_to_random", gap, ranking)
+
+    def offers(self, result: Result, tables: Tables, store: Store) -> Iterator[Offer]:
+        """By default, three points each of the random and the occlusion curve."""
+        trials, cells = tables["trials"], tables["measures"]["cells"]
+        sources = trials[trials["condition"] == "intact"].set_index("item")["stimulus"]
+        counts = [self.levels[(len(self.levels) * third - 1) // 3] for third in (1, 2, 3)]
+        usual = {"intact", *(f"{r}/{count}" for r in ("random", "occlusion") for count in counts)}
+
+        def pixels(item: str, row: int) -> np.ndarray:
+            return Masker(store.image(sources[item]), self.cell, self.fill)(cells[row])
+
+        for trial in trials.itertuples():
+            yield offer(trial, partial(pixels, trial.item, trial.Index), trial.condition in usual)
+
+    def score_people(self, scoring: Scoring, humans: pd.DataFrame) -> Iterator[Score]:
+        return people.versus_people(scoring, humans)
 
     def describe(self, results: Sequence[Result]) -> str:
         rankings = ", ".join(self.rankings).replace("_", " ")

@@ -3,23 +3,25 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
-from seealike.benchmarks import panel
+from seealike.benchmarks import panel, people
 from seealike.benchmarks.base import (
     Benchmark,
     Headline,
     Measured,
+    Offer,
     Picture,
     Plot,
     Scoring,
     Speed,
     correct,
+    offer,
 )
 from seealike.benchmarks.job import EXAMPLES, Job
 from seealike.core.errors import Unsupported
@@ -29,6 +31,7 @@ from seealike.core.records import Estimate, Result, Score
 from seealike.core.settings import Several
 from seealike.methods.protocols import PROTOCOLS, Protocol
 from seealike.stats.bootstrap import by_item, proportion, undefined
+from seealike.stats.people import Sample
 from seealike.stimuli.folders import load_images
 from seealike.stimuli.sets import Item, StimulusSet
 from seealike.store.store import Store, Tables
@@ -48,6 +51,15 @@ class Metamers(Benchmark):
         evidence="proxy",
     )
     plot = Plot("recognizability", "stage, from first to last", "recognised by the panel")
+    human_headline = Headline(
+        "human_recognizability",
+        "Metamers, to people",
+        higher_is_better=True,
+        meaning="How often people name the right category for a model's metamers, "
+        "averaged over stages.",
+        evidence="human",
+    )
+    human_plot = Plot("human_recognizability", "stage, from first to last", "recognised by people")
     cites = ("feather2023",)
 
     images: PositiveInt | None = 400
@@ -114,13 +126,11 @@ class Metamers(Benchmark):
         for metric, column in (("pass_rate", "accepted"), ("copy_rate", "copy")):
             table = by_item(rows, rows[column], "stage")[stages]
             rates[metric] = scoring.proportions(table.assign(**{"": table.mean(axis=1)}))
-        yield from self._recognition(scoring, stages, rates["pass_rate"])
+        yield from self._recognition(scoring, stages)
         for metric, estimates in rates.items():
             yield from (Score(metric, estimates[stage], stage) for stage in ("", *stages))
 
-    def _recognition(
-        self, scoring: Scoring, stages: list[str], passed: dict[str, Estimate]
-    ) -> Iterator[Score]:
+    def _recognition(self, scoring: Scoring, stages: list[str]) -> Iterator[Score]:
         result, trials = scoring.result, scoring.tables.get("trials")
         seats = panel.seated(self.panel, result, scoring.ranked)
         if trials is None or len(set(seats) & set(trials["observer"])) < panel.SEATS:
@@ -136,10 +146,7 @@ class Metamers(Benchmark):
             chance, ceiling = 1 / result.choices, seen["natural"].value
             return Score("recognizability", estimate, condition, "proxy", chance, ceiling, x=x)
 
-        # A failed synthesis is a missing stimulus, and a model must not gain by failing.
-        if short := [stage for stage in stages if passed[stage].value < self.min_pass_rate - 1e-9]:
-            where = ", ".join(f"{stage} ({passed[stage].value:.0%})" for stage in short)
-            reason = f"Fewer than {self.min_pass_rate:.0%} of the metamers passed at {where}."
+        if reason := self._too_few_passed(scoring.tables["measures"]):
             yield score(undefined(reason), "")
         else:
             mean = np.mean([seen[stage].draws for stage in stages], axis=0)
@@ -148,6 +155,48 @@ class Metamers(Benchmark):
         for place, stage in enumerate(stages, 1):
             estimate = seen[stage] if seen[stage].n else undefined("No metamer was accepted.")
             yield score(estimate, stage, place)
+
+    def _too_few_passed(self, verdicts: pd.DataFrame) -> str:
+        """A failed synthesis is a missing stimulus, and a model must not gain by failing."""
+        rates = verdicts.groupby("stage", sort=False)["accepted"].mean()
+        short = [
+            f"{s} ({rate:.0%})" for s, rate in rates.items() if rate < self.min_pass_rate - 1e-9
+        ]
+        reason = (
+            f"Fewer than {self.min_pass_rate:.0%} of the metamers passed at {', '.join(short)}."
+        )
+        return reason if short else ""
+
+    def offers(self, result: Result, tables: Tables, store: Store) -> Iterator[Offer]:
+        trials = panel.stimuli_of(result, tables["measures"]).itertuples()
+        return (offer(trial, partial(store.image, trial.stimulus)) for trial in trials)
+
+    def score_people(self, scoring: Scoring, humans: pd.DataFrame) -> Iterator[Score]:
+        result, verdicts, stages = (
+            scoring.result,
+            scoring.tables["measures"],
+            scoring.result.notes["stages"],
+        )
+        trials = people.join(humans, panel.stimuli_of(result, verdicts))
+        # Natural images are every model's. Only those who saw this one's metamers count for it.
+        viewers = trials.loc[trials["condition"] != "natural", "observer"]
+        if viewers.empty:
+            return
+        sample = Sample(trials[trials["observer"].isin(viewers)], scoring.bootstrap)
+        seen = {c: proportion(sample.accuracy(c), sample.images([c])) for c in sample.by_condition}
+        if unseen := [stage for stage in stages if stage not in seen]:
+            mean = undefined(f"People have not seen {', '.join(unseen)}.")
+        elif reason := self._too_few_passed(verdicts):
+            mean = undefined(reason)
+        else:
+            mean = proportion(
+                np.mean([seen[s].draws for s in stages], axis=0), sample.images(stages)
+            )
+        fixed = ("human", 1 / result.choices, seen.get("natural", Estimate()).value)
+        yield Score("human_recognizability", mean, "", *fixed)  # type: ignore[arg-type]
+        for x, condition in enumerate(["natural", *stages]):
+            if condition in seen:
+                yield Score("human_recognizability", seen[condition], condition, *fixed, x=x)  # type: ignore[arg-type,misc]
 
     def describe(self, results: Sequence[Result]) -> str:
         recipe, done = self.recipe, [result for result in results if "null" in result.notes]

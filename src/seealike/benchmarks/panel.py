@@ -42,17 +42,15 @@ def seated(candidates: Sequence[str], result: Result, ranked: Sequence[Subject])
     return [subject.name for subject in subjects if not is_ranked(subject, ranked)][:SEATS]
 
 
-def _shown(result: Result, store: Store) -> pd.DataFrame:
-    """What the panel sees of one model: the source images, and the accepted metamers."""
-    rows = store.tables(result)["measures"]
-    natural = rows.drop_duplicates("item")
-    natural = natural.assign(
-        stimulus=natural["source"], condition="natural", generator="", stage=""
-    )
+def stimuli_of(result: Result, rows: pd.DataFrame) -> pd.DataFrame:
+    """What observers see of one model, as its own trials: the sources and accepted metamers."""
+    natural = rows.drop_duplicates("item").assign(condition="natural", generator="", stage="")
+    natural = natural.assign(stimulus=natural["source"], answer=natural["source_answer"])
     metamers = rows[rows["accepted"]]
     metamers = metamers.assign(condition=metamers["stage"], generator=result.subject.name)
+    both = pd.concat([natural, metamers], ignore_index=True)
     columns = ["stimulus", "item", "condition", "generator", "stage", "target"]
-    return pd.concat([natural[columns], metamers[columns]], ignore_index=True)
+    return both[columns].assign(observer=result.subject.name, response=both["answer"])
 
 
 def _responses(job: Job, stimuli: Sequence[str], version: int) -> pd.Series:
@@ -72,7 +70,7 @@ def convene(
 ) -> None:
     """Have one panel answer for all the models of a ranking, and store its trials with each."""
     ranked = [result.subject for result in results]
-    shown = [_shown(result, store) for result in results]
+    shown = [stimuli_of(result, store.tables(result)["measures"]) for result in results]
     stimuli = list(dict.fromkeys(key for table in shown for key in table["stimulus"]))
     met: dict[str, dict] = {}
     trials: dict[str, list[pd.DataFrame]] = {}

@@ -1,21 +1,25 @@
 """Scrambling robustness: how much accuracy survives when the arrangement of parts is lost."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt, model_validator
 
+from seealike.benchmarks import people
 from seealike.benchmarks.base import (
     Benchmark,
     Headline,
     Measured,
+    Offer,
     Picture,
     Plot,
     Scoring,
     Speed,
     correct,
+    offer,
 )
 from seealike.benchmarks.job import Job
 from seealike.core.keys import rng_for
@@ -47,6 +51,7 @@ class Scrambling(Benchmark):
         "is the literature's reading, not a measurement.",
     )
     plot = Plot("accuracy", "level", "accuracy")
+    human_headline, human_plot = people.headline("Scrambling"), people.PLOT
     cites = ("geirhos2018",)
 
     grids: Several[PositiveInt] = (2, 4, 7, 8, 14)
@@ -87,7 +92,12 @@ class Scrambling(Benchmark):
         recipe = self.model_dump(exclude={"images"})
         task = job.task(self.name, self.version, job.data.space, recipe)
         answers = job.rows("scrambling", task, items, compute, chunk=16, fetch=make)
-        return Measured({"trials": job.trials(answers)}, {"examples": job.examples(items)})
+        job.keep_for_studies(items)
+        sources = pd.DataFrame(
+            [(item.id, item.content) for item in items], columns=["item", "content"]
+        )
+        tables = {"trials": job.trials(answers), "measures": sources}
+        return Measured(tables, {"examples": job.examples(items)})
 
     def score(self, scoring: Scoring) -> Iterator[Score]:
         trials, choices = scoring.tables["trials"], scoring.result.choices
@@ -119,6 +129,20 @@ class Scrambling(Benchmark):
                 yield Score(
                     "accuracy", accuracy[name], name, chance=1 / choices, panel=panel, x=level
                 )
+
+    def offers(self, result: Result, tables: Tables, store: Store) -> Iterator[Offer]:
+        trials, contents = tables["trials"], tables["measures"].set_index("item")["content"]
+        sources = trials[trials["condition"] == "intact"].set_index("item")["stimulus"]
+
+        @lru_cache(maxsize=1)
+        def shown(item: str) -> dict[str, np.ndarray]:
+            return self.stimuli(store.image(sources[item]), result.seed, contents[item])
+
+        for trial in trials.itertuples():
+            yield offer(trial, partial(lambda t: shown(t.item)[t.condition], trial))
+
+    def score_people(self, scoring: Scoring, humans: pd.DataFrame) -> Iterator[Score]:
+        return people.versus_people(scoring, humans)
 
     def describe(self, results: Sequence[Result]) -> str:
         tiles = ", ".join(f"{grid} ({SIZE // grid} px)" for grid in sorted(self.grids))

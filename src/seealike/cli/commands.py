@@ -12,7 +12,7 @@ from seealike.core.errors import SeealikeError
 DEMO = "This is a demonstration (shortened settings or the sample), not a research result."
 
 
-def _print_table(rows: Sequence[Sequence[str]]) -> None:
+def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print(
@@ -30,7 +30,7 @@ def _print_results(results: "seealike.Results") -> int:
             value = e and e.status == "ok" and f"{e.value:.2f} [{e.low:.2f}, {e.high:.2f}]"
             rows[-1].append(value or (e.status if e else ""))
     print()
-    _print_table(rows)
+    print_table(rows)
     if board.demo:
         print(f"\n{DEMO}")
     print(f"\nLeaderboard: {results.page}\nScores:      {results.page.with_name('scores.csv')}")
@@ -52,7 +52,7 @@ def models(pattern: str = "") -> int:
         [spec.name, spec.family, spec.regime, spec.licence, "yes" if spec.tested else "no"]
         for spec in seealike.list_models(pattern)
     ]
-    _print_table([["name", "family", "regime", "licence", "run on its real weights"], *rows])
+    print_table([["name", "family", "regime", "licence", "run on its real weights"], *rows])
     print("\nAny timm name, torchvision:NAME or file.py:function works too.")
     return 0
 
@@ -80,7 +80,7 @@ def metamers(stages: list[str], settings: Sequence[tuple[str, str]] = (), **argu
         ]
         for row in rows.itertuples()
     ]
-    _print_table([["stage", "image", "error", "verdict"], *verdicts])
+    print_table([["stage", "image", "error", "verdict"], *verdicts])
     out = Path(arguments["out"])
     print(f"\n{rows['accepted'].sum()} of {len(rows)} accepted, against a null of "
           f"{rows['null_pairs'].iloc[0]:,} pairs.")  # fmt: skip
@@ -106,6 +106,10 @@ def compare(
     report = seealike.compare(
         models=[*names, *models], groups=named or "".join(groups), power=plan or None, **arguments
     )
+    return print_report(report)
+
+
+def print_report(report: Any) -> int:
     for section in report.sections:
         print(f"\n{section.title}")
         for finding in section.findings:
@@ -130,7 +134,7 @@ def data(action: str, names: Sequence[str], out: str = "data", mirror: str = "")
             ]
             for name, s in SETS.items()
         ]
-        _print_table([["name", "images", "people", f"in {out}", "terms of the images"], *rows])
+        print_table([["name", "images", "people", f"in {out}", "terms of the images"], *rows])
         print(
             "\nFrom model-vs-human (Geirhos et al. 2021). `seealike data download NAME` gets one."
         )
@@ -147,3 +151,9 @@ def data(action: str, names: Sequence[str], out: str = "data", mirror: str = "")
             f"({images.space}), {boxed:,} with boxes, {masked:,} with masks."
         )
     return 0
+
+
+def study(action: str, **arguments: Any) -> int:
+    from seealike.cli import study as commands
+
+    return getattr(commands, {"import": "import_"}.get(action, action))(**arguments)

@@ -1,7 +1,9 @@
 """The commands and their flags. This imports nothing heavy, so that --help is instant."""
 
 import argparse
+from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 MODEL = "a registry or timm name, torchvision:NAME or file.py:function; add @FILE for a checkpoint"
 DATA = "class folders or a folder with labels.csv; 'sample' is the embedded one"
@@ -36,17 +38,67 @@ def _model_flags(parser: argparse.ArgumentParser, batch: bool = True) -> None:
         hardware.add_argument("--batch", type=positive, metavar="N", help="images at once")
 
 
+def station(text: str) -> tuple[int, int]:
+    mine, _, stations = text.partition("/")
+    return positive(mine), positive(stations)
+
+
+def _command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    sub = commands.add_parser(name, help=summary, description=summary)
+    sub.add_argument("--debug", action="store_true", help="show tracebacks and details")
+    return sub
+
+
+def _study_commands(parser: argparse.ArgumentParser) -> None:
+    command = partial(
+        _command, parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+    )
+
+    add = command("plan", "make a study folder from a protocol and stimuli").add_argument
+    add("protocol", metavar="PROTOCOL", help="feather2023, geirhos2018 or a TOML file")
+    add("stimuli", metavar="STIMULI", help="a results folder, or a folder of images")
+    add("-b", "--benchmark", help="metamers (the default), masking or scrambling")
+    add("-m", "--model", dest="models", action="append", metavar="MODEL", help="(default: all)")
+    add("--set", dest="settings", type=assignment, action="append", metavar="KEY=VALUE",
+        help="change a setting of the protocol, like participants=24")  # fmt: skip
+    add("--out", metavar="STUDY", required=True)
+
+    add = command("run", "run a participant, or carry on with one").add_argument
+    add("study", metavar="STUDY")
+    add("--participant", metavar="ID", required=True, help="a code, not a name")
+    add("--screen-width-cm", type=float, metavar="CM", help="of the monitor's lit area")
+    add("--pilot", action="store_true", help="runs on any display, and is never scored")
+    add("--windowed", action="store_true", help="for a pilot: not full screen")
+    add("--screen", type=int, metavar="N", help="which monitor, from 0")
+    add("--station", type=station, metavar="I/N", help="this is computer I of N with a copy each")
+
+    add = command("simulate", "rehearse the study and its analysis").add_argument
+    add("study", metavar="STUDY")
+    add("-m", "--model", dest="models", action="append", metavar="MODEL", help="as a participant")
+    add("--accuracy", dest="accuracies", type=assignment, action="append", metavar="CONDITION=P",
+        help="in place of models; other conditions are always right")  # fmt: skip
+    add("--participants", type=positive, metavar="N", help="(default: as planned)")
+
+    add = command("status", "show completion, balance, exclusions and timing").add_argument
+    add("folder", metavar="DIR", help="a study, or a results folder")
+
+    add = command("import", "merge sessions into a results folder").add_argument
+    add("folders", nargs="+", metavar="STUDY", help="each computer's copy")
+    add("--out", metavar="DIR", help="the results folder (default: results)")
+
+    add = command("export", "write de-identified trials and a data dictionary").add_argument
+    add("folder", metavar="DIR", help="a study, or a results folder")
+    add("--all", dest="everything", action="store_true", help="pilot and simulated sessions too")
+    add("--out", metavar="DIR", required=True)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="seealike", description="Measure how far neural networks perceive as people do."
     )
     parser.add_argument("--version", action="version", version=version("seealike"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary)
-        sub.add_argument("--debug", action="store_true", help="show tracebacks and details")
-        return sub
+    command = partial(_command, commands)
 
     add = (run := command("run", "score what is missing, then write the leaderboard")).add_argument
     add("suite", nargs="?", metavar="SUITE", help="demo (the default), standard or a TOML file")
@@ -125,4 +177,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("names", nargs="*", metavar="NAME", help="sets to download, or all; folders to check")
     add("--out", metavar="DIR", help="where the sets go (default: data)")
     add("--mirror", metavar="URL", help="a copy to download from, in the authors' layout")
+
+    summary = "plan, run and collect the 16-way study with people"
+    _study_commands(commands.add_parser("study", help=summary, description=summary))
     return parser

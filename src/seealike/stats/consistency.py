@@ -10,22 +10,27 @@ from seealike.stats.bootstrap import Bootstrap, t_quantile
 Pairs = tuple[np.ndarray, np.ndarray]  # the two columns of each pair
 
 
+def kappa(a: np.ndarray, b: np.ndarray, differ: np.ndarray) -> np.ndarray:
+    """From two accuracies, and the share of images on which just one of the two is right.
+
+    NaN where it is 0/0: both always right, or both always wrong.
+    """
+    expected = a + b - 2 * a * b
+    return 1 - differ / np.where(expected > 1e-12, expected, np.nan)
+
+
 def agreement(
     bootstrap: Bootstrap, items: Sequence[str], correct: np.ndarray, pairs: Pairs
 ) -> dict[str, np.ndarray]:
-    """Each metric as draws x pairs, from an items x observers array of one condition.
-
-    Error consistency is NaN where it is 0/0: both always right, or both always wrong.
-    """
+    """Each metric as draws x pairs, from an items x observers array of one condition."""
     left, right = pairs
     columns = np.hstack([correct, correct[:, left] & correct[:, right]])
     accuracy, both = np.hsplit(bootstrap.totals(items, columns) / len(items), [correct.shape[1]])
     a, b = accuracy[:, left], accuracy[:, right]
-    differ, expected = a + b - 2 * both, a + b - 2 * a * b  # shares on which just one is right
-    expected[expected < 1e-12] = np.nan
+    differ = a + b - 2 * both
     return {
-        "error_consistency": 1 - differ / expected,
-        "max_error_consistency": 1 - np.abs(a - b) / expected,
+        "error_consistency": kappa(a, b, differ),
+        "max_error_consistency": kappa(a, b, np.abs(a - b)),
         "observed_consistency": 1 - differ,
         "accuracy_difference": (a - b) ** 2,
     }

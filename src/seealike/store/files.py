@@ -11,6 +11,12 @@ class DiskError(SeealikeError):
     """A file could not be written. No other model would fare better, so the run stops."""
 
 
+class Damaged(SeealikeError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is damaged or missing. Repeat the run to compute it again.")
+        self.path = path
+
+
 def write_atomic(path: Path, data: bytes) -> None:
     """Write, sync, rename."""
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")

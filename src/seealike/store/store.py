@@ -13,22 +13,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL import Image
 from pydantic import ValidationError
 
 from seealike.core.errors import SeealikeError
-from seealike.core.keys import digest, digest_array, digest_bytes
+from seealike.core.keys import digest, digest_bytes
 from seealike.core.progress import log
 from seealike.core.records import Result
-from seealike.store.files import write_atomic
+from seealike.store.files import Damaged, write_atomic
+from seealike.store.pictures import Pictures
 
 FORMAT = 1
 Tables = dict[str, pd.DataFrame]
-
-
-class Damaged(SeealikeError):
-    def __init__(self, path: Path) -> None:
-        super().__init__(f"{path} is damaged or missing. Repeat the run to compute it again.")
 
 
 def _write_table(folder: Path, table: pd.DataFrame) -> str:
@@ -47,9 +42,9 @@ def _read_table(path: Path) -> pd.DataFrame:
     return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pandas()
 
 
-class Store:
+class Store(Pictures):
     def __init__(self, root: Path | str, create: bool = False) -> None:
-        self.root = Path(root)
+        super().__init__(root)
         marker = self.root / "seealike.json"
         if not marker.is_file():
             if not create:
@@ -61,36 +56,6 @@ class Store:
             raise SeealikeError(f"{marker} is damaged. Delete it and repeat the run.") from None
         if found > FORMAT:
             raise SeealikeError(f"{root} has format {found}: upgrade seealike to open it.")
-
-    def image_path(self, key: str) -> Path:
-        return self.root / "stimuli" / key[:2] / f"{key}.png"
-
-    def save_image(self, pixels: np.ndarray) -> str:
-        """Keep 8-bit pixels losslessly, under their own key."""
-        key = digest_array(pixels)
-        if not self.has_image(key):
-            file = io.BytesIO()
-            Image.fromarray(pixels).save(file, "PNG", compress_level=3)
-            write_atomic(self.image_path(key), file.getvalue())
-        return key
-
-    def image(self, key: str) -> np.ndarray:
-        """The saved pixels. A file that was recompressed, resized or edited is refused."""
-        try:
-            with Image.open(self.image_path(key)) as file:
-                pixels = np.asarray(file)
-        except (OSError, SyntaxError):
-            raise Damaged(self.image_path(key)) from None
-        if digest_array(pixels) != key:
-            raise Damaged(self.image_path(key))
-        return pixels
-
-    def has_image(self, key: str) -> bool:
-        try:
-            self.image(key)
-        except Damaged:
-            return False
-        return True
 
     def add_rows(self, task: str, rows: pd.DataFrame) -> None:
         """Keep one finished chunk of a task."""

@@ -127,7 +127,7 @@ def group_section(board: Board, groups: Groups | None) -> Section | None:
     columns = ["benchmark", "group", "other", "models", "other_models", "difference", "low", "high"]
     found = pd.DataFrame(rows, columns=[*columns, "p", "hedges_g", "reason"])
     found.insert(9, "p_holm", found.groupby("benchmark")["p"].transform(holm))
-    higher = {column.label: column.benchmark.headline.higher_is_better for column in board.columns}
+    higher = {column.label: column.headline.higher_is_better for column in board.columns}
     for row in found.itertuples():
         a = f"{row.group} ({count(row.models, 'model')})"
         b = f"{row.other} ({count(row.other_models, 'model')})"

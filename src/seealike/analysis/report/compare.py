@@ -14,11 +14,14 @@ from seealike.analysis.report.differences import benchmark_section, ranks_sectio
 from seealike.analysis.report.metamer_paper import observers_section, people_section
 from seealike.analysis.report.parts import Section
 from seealike.analysis.report.planning import power_section
+from seealike.analysis.report.studies import recognition_in, study_sections
 from seealike.analysis.report.writing import Report, write_report
+from seealike.benchmarks.panel import stimuli_of
 from seealike.core.errors import SeealikeError, some, suggest
 from seealike.core.labels import display, fold, vocabulary
 from seealike.core.text import has_columns, read_table
 from seealike.stats.power import Power
+from seealike.store.sessions import StudyFolder, studies_in
 
 TRIAL_FILE = ("observer", "stimulus", "response")
 
@@ -55,20 +58,31 @@ def _read_trials(path: Path, verdicts: pd.DataFrame, column: Column) -> pd.DataF
     return pd.DataFrame(trials, columns=TRIAL_FILE)
 
 
-def _people(humans: Path | None, column: Column | None) -> Recognition | None:
-    """From a table of accuracies, a file of trials, or the human trials in the results."""
-    if humans and not has_columns(humans, TRIAL_FILE):
+def _people(
+    humans: Path | None, column: Column | None, studies: Sequence[StudyFolder]
+) -> Recognition | None:
+    """From a table of accuracies, a file of trials, or else the studies, each as an experiment."""
+    if humans is None:
+        found = {
+            study.id[:6]: people for study in studies if (people := recognition_in(study, "human"))
+        }
+        tables = [
+            people.table.assign(experiment=name * (len(found) > 1))
+            for name, people in found.items()
+        ]
+        return Recognition(pd.concat(tables, ignore_index=True)) if tables else None
+    if not has_columns(humans, TRIAL_FILE):
         return Recognition.read(humans)
     if column is None or (verdicts := column.table("measures")) is None:
-        if humans:
-            raise SeealikeError(
-                f"{humans} holds trials: give the results folder of their metamers."
-            )
-        return None
-    trials = _read_trials(humans, verdicts, column) if humans else column.table("trials")
-    if trials is not None and not humans:
-        trials = trials[trials["observer_kind"] == "human"]
-    return None if trials is None or trials.empty else Recognition.from_trials(trials, verdicts)
+        raise SeealikeError(f"{humans} holds trials: give the results folder of their metamers.")
+    parts = []
+    for result in column.scored:
+        own = stimuli_of(result, verdicts[verdicts["model"] == result.subject.name])
+        own = own.rename(columns={"observer": "model", "response": "answer"})
+        parts.append(
+            own.assign(stage=own["condition"], stage_index=own["condition"].factorize()[0])
+        )
+    return Recognition.from_trials(_read_trials(humans, verdicts, column), pd.concat(parts))
 
 
 def compare(
@@ -98,9 +112,12 @@ def compare(
     models = [models] if isinstance(models, str) else list(models)
     settings = power if isinstance(power, Mapping) else {"difference": power}
     plan = None if power is None else Power.parse(settings, "power")
-    board = Board([folder], resamples) if folder else None
+    studies = list(studies_in(folder)) if folder else []
+    # A study can be analysed without any model's scores.
+    has_board = folder and (not studies or any(Path(folder).glob("manifests/*.json")))
+    board = Board([folder], resamples) if folder and has_board else None
     metamers = next((c for c in board.columns if c.label == "metamers"), None) if board else None
-    people = _people(Path(humans) if humans else None, metamers)
+    people = _people(Path(humans) if humans else None, metamers, studies)
     matrix = read_matrix(observers) if observers else _own_matrix(metamers) if metamers else None
 
     tables = [table for table in (people.table if people else None, matrix) if table is not None]
@@ -121,6 +138,7 @@ def compare(
             columns = [c for c in board.columns if c.scored and c.benchmark.name != "clean"]
             sections += [benchmark_section(board, column) for column in columns]
             sections += [correlation_section(board), group_section(board, groups)]
+        sections += [section for study in studies for section in study_sections(study, resamples)]
         people = people.select(models, drop_stages) if people else None
         if people and len(people.table):
             sections.append(people_section(people))
@@ -130,4 +148,7 @@ def compare(
                 sections.append(observers_section(matrix, people))
         sections += [power_section(plan)] if plan else []
         found = [section for section in sections if section]
-        return write_report(found, Path(out or folder or "report"), bool(board and board.demo))
+        if not found:
+            raise SeealikeError(f"{folder} has nothing to report yet.")
+        demo = bool(board and board.demo) or any(study.study.demo for study in studies)
+        return write_report(found, Path(out or folder or "report"), demo)

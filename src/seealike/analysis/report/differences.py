@@ -42,25 +42,25 @@ def _sentence(column: Column, row: Any) -> str:
         f"{figure(a.value)} against {figure(b.value)}, a difference of {figure(row.difference)} "
         f"(95% interval {span(row.low, row.high)}{size}; {p_clause(row.p_holm, 'Holm p')})."
     )
-    title = column.benchmark.headline.title.lower()
+    title = column.headline.title.lower()
     if row.p_holm >= ALPHA:
         return f"{row.model} and {row.other} cannot be told apart on {title}: {numbers}"
     grounds = {
         "human": "",
         "proxy": ", as judged by other models rather than people",
-    }.get(column.benchmark.headline.evidence, ", a measure in which no people took part")
+    }.get(column.headline.evidence, ", a measure in which no people took part")
     return f"{row.model} is more human-like than {row.other} on {title}{grounds}: {numbers}"
 
 
 def benchmark_section(board: Board, column: Column) -> Section:
     benchmark, first, name = column.benchmark, column.scored[0], slug(column.label)
-    title = benchmark.headline.title
+    title = column.headline.title
     section = Section(
-        title + column.label.removeprefix(benchmark.name).replace("#", ", set "),
+        column.title,
         methods=(
             f"{title} was measured on {count(len(first.data.items), 'image')} of the data set "
             f"'{first.data.name}', with {first.choices} possible answers and seed {first.seed}. "
-            f"{benchmark.headline.meaning} {benchmark.describe(column.scored)}"
+            f"{column.headline.meaning} {column.description}"
         ),
         cites=benchmark.cites,
     )
@@ -87,10 +87,10 @@ def benchmark_section(board: Board, column: Column) -> Section:
         if e.status == "ok" and e.reason:
             section.findings.append(f"For {subject}, {e.reason}")
 
-    scores = board.scores[board.scores["benchmark"] == column.label]
+    scores = board.scores[board.scores["column"] == column.label]
     summary = scores[(scores["condition"] == "") & (scores["evidence"] != "published")]
-    values = summary[(summary["metric"] == benchmark.headline.metric) & (summary["status"] == "ok")]
-    values = values.sort_values("value", ascending=not benchmark.headline.higher_is_better)
+    values = summary[(summary["metric"] == column.headline.metric) & (summary["status"] == "ok")]
+    values = values.sort_values("value", ascending=not column.headline.higher_is_better)
     if len(values):
         values = values[["model", "value", "low", "high", "n", "evidence"]]
         chart = figures.forest(values.assign(label=values["model"]), title.lower())
@@ -105,9 +105,9 @@ def benchmark_section(board: Board, column: Column) -> Section:
         )
         section.charts.append(Chart(f"{name}-differences", caption, chart, told))
         section.tables.append(Table(f"{name}-differences", caption, pairs))
-    if len(points := board.points(column)) and benchmark.plot:
-        chart = figures.curves(points, benchmark.plot, figures.colours(list(board.mean_ranks)))
-        caption = f"{title}: {benchmark.plot.y_label}, with 95% intervals."
+    if len(points := board.points(column)) and column.plot:
+        chart = figures.curves(points, column.plot, figures.colours(list(board.mean_ranks)))
+        caption = f"{title}: {column.plot.y_label}, with 95% intervals."
         drawn = points[["model", "panel", "condition", "x", "value", "low", "high", "n"]]
         section.charts.append(Chart(f"{name}-curves", caption, chart, drawn))
     summary = summary[["model", "metric", "value", "low", "high", "n", "evidence", "reason"]]
@@ -143,7 +143,7 @@ def ranks_section(board: Board, resamples: int) -> Section:
                 if len(top) == 1
                 else f"any of {', '.join(top)} could rank first"
             )
-            section.findings.append(f"On {column.benchmark.headline.title.lower()}, {verdict}.")
+            section.findings.append(f"On {column.headline.title.lower()}, {verdict}.")
     if len(ranks := board.ranks):
         caption = "Ranks, with the best and worst that the tests allow. The mean is only a summary."
         shown = ranks.assign(

@@ -61,7 +61,7 @@ def _test(row: pd.Series) -> str:
     )
 
 
-def _sentence(tests: pd.DataFrame, curves: pd.DataFrame) -> str:
+def _sentence(tests: pd.DataFrame, curves: pd.DataFrame, who: str) -> str:
     main, by_stage = tests.iloc[0], tests.iloc[-1]
     where = f"In experiment {main.experiment}, " if main.experiment else ""
     models = main.models.split("; ")
@@ -72,44 +72,49 @@ def _sentence(tests: pd.DataFrame, curves: pd.DataFrame) -> str:
     differs = main.p_holm < ALPHA
     if main.analysis == "stage_only":
         verdict = "changes" if differs else "does not reliably change"
-        return f"{where}people's accuracy for {main.models} {verdict} with stage ({_test(main)})."
+        return (
+            f"{where}the accuracy of {who} for {main.models} {verdict} with stage ({_test(main)})."
+        )
     if main.analysis == "human_vs_model":
         human, model = (figure(means.get((models[0], o), float("nan"))) for o in ("human", "model"))
         verdict = "differ" if differs else "do not reliably differ"
         text = (
-            f"people and {models[0]} {verdict} in recognising its metamers, at {human} and {model}"
+            f"{who} and {models[0]} {verdict} in recognising its metamers, at {human} and {model}"
         )
     else:
         values = ", ".join(f"{m} {figure(means.get((m, 'human'), float('nan')))}" for m in models)
         verdict = "differ" if differs else "do not reliably differ"
-        text = f"the metamers of these models {verdict} in how well people recognise them: {values}"
+        text = f"the metamers of these models {verdict} in how well {who} recognise them: {values}"
     depends = "depends" if by_stage.p_holm < ALPHA else "does not reliably depend"
     stage = "" if by_stage.reason else f"; the gap {depends} on the stage ({_test(by_stage)})"
     return f"{where}{text} ({_test(main)}){stage}."
 
 
-def people_section(people: Recognition) -> Section:
+def people_section(people: Recognition, who: str = "people", prefix: str = "") -> Section:
+    """`who` says what the participants are, and `prefix` sets their files apart."""
     anovas, curves = _anovas(people), people.curves()
     everyone = people.table.groupby("experiment")["participant"].nunique()
     section = Section(
-        "People's recognition of metamers",
+        f"Recognition of metamers by {who}",
         methods=(
             f"Metamer recognition by {count(everyone.sum(), 'participant')} in "
             f"{count(len(everyone), 'experiment')} was analysed as proportion correct per "
             "condition, untransformed, with natural images as one level of stage where they were "
             "shown. People were compared with the generating model, scored on each participant's "
-            "stimuli, by a mixed ANOVA, and models with equally many stages by a repeated-measures ANOVA. P "
-            "values come from 10,000 permutations, with Holm's correction for each effect within "
-            "an experiment. Intervals are over participants."
+            "stimuli, by a mixed ANOVA, and models with equally many stages by a repeated-measures "
+            "ANOVA. P values come from 10,000 permutations, with Holm's correction for each effect "
+            "within an experiment. Intervals are over participants."
         ),
         cites=("feather2023",),
     )
+    if who != "people":  # a rehearsal is not for the paper
+        section.methods, section.cites = "", ()
     compared = set(anovas.loc[anovas["analysis"] == "human_vs_model", "models"])
     for (_, analysis, models), tests in anovas.groupby(
         ["experiment", "analysis", "models"], sort=False
     ):
         if analysis != "stage_only" or models not in compared:
-            sentence = _sentence(tests, curves)
+            sentence = _sentence(tests, curves, who)
             section.findings.append(sentence[0].upper() + sentence[1:])
     left_out = anovas["experiment"].map(everyone) - anovas["participants"]
     if left_out.any():
@@ -119,10 +124,19 @@ def people_section(people: Recognition) -> Section:
         )
     for number, (experiment, rows) in enumerate(curves.groupby("experiment", sort=False), 1):
         where = f" in experiment {experiment}" if experiment else ""
-        caption = f"Recognition by stage{where}, with 95% intervals over participants."
-        name = f"human-vs-model-{number}-{slug(experiment)}".rstrip("-")
-        section.charts.append(Chart(name, caption, figures.human_vs_model(rows), rows))
-    section.tables.append(Table("anovas", "Analyses of variance, with permutation tests.", anovas))
+        caption = f"Recognition by {who}{where}, with 95% intervals over participants."
+        labelled = rows.replace({"observer": {"human": who}})
+        name = f"{prefix}recognition-{number}-{slug(experiment)}".rstrip("-")
+        section.charts.append(Chart(name, caption, figures.human_vs_model(rows, who), labelled))
+    section.tables.append(
+        Table(
+            f"{prefix}anovas",
+            "Analyses of variance, with permutation tests.",
+            anovas
+            if who == "people"
+            else anovas.replace({"analysis": {"human_vs_model": "participants_vs_model"}}),
+        )
+    )
     return section
 
 

@@ -1,0 +1,1 @@
+"""Planning, running and collecting the 16-way categorization study. No torch but to simulate."""

@@ -1,0 +1,109 @@
+"""Bringing sessions into a results folder, and handing their trials on without identities."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from seealike.core.errors import SeealikeError
+from seealike.core.keys import digest
+from seealike.core.text import csv_bytes
+from seealike.store.files import write_atomic
+from seealike.store.sessions import Session, StudyFolder, studies_in
+from seealike.store.store import Store
+
+DICTIONARY = {
+    "study": "The key of the study's plan.",
+    "participant": "A running number in random order. It is not the id that was typed.",
+    "observer_kind": "human, pilot or simulated.",
+    "list": "The counterbalancing list, from 1.",
+    "outcome": "included, unfinished, or the exclusion rule that the session broke.",
+    "trial": "The place in the session, from 1.",
+    "phase": "practice, screening, main or catch. Only main trials are scored.",
+    "stimulus": "The key of the stimulus's pixels, which is its file name under stimuli/.",
+    "item": "The key of the source image.",
+    "condition": "The condition of a main trial.",
+    "generator": "The model that the stimulus was made from, if any.",
+    "stage": "For a metamer, the stage that was matched.",
+    "target": "The true category.",
+    "response": "The category that was clicked; na if none was in time.",
+    "correct": "Whether the response is the target. na is wrong.",
+    "time": "Seconds from the grid's first frame to the click, to within a frame.",
+    "image_ms": "How long the image was on the screen, from the times of the flips.",
+    "mask_ms": "The same for the mask.",
+    "image_frames": "The number of frames that the image was meant to last.",
+    "late_frames": "Frames of the image or the mask that lasted over 1.5 refresh periods.",
+    "late": "Whether the image's duration was off by over half a frame. Such trials are not "
+    "scored.",
+    "refresh_hz": "The refresh rate, measured at the start of the sitting.",
+    "distance_cm": "The viewing distance that the participant was told to keep.",
+    "resumed": "Whether this was the first trial after an interruption.",
+}
+
+
+def _merge(session: Session, into: StudyFolder) -> str:
+    """Copy one session. Stored trials are never replaced, only added to."""
+    header, content = session.header, session.log.read_bytes() if session.log.exists() else b""
+    header = header.model_copy(
+        update={"participant": digest(into.id, header.participant.casefold())}
+    )
+    copies = [
+        into.root / "sessions" / header.token,
+        *sorted(into.root.glob(f"sessions/{header.token}-*")),
+    ]
+    theirs = session.rows()
+    for folder in filter(lambda folder: (folder / "session.json").exists(), copies):
+        ours = Session(folder, header, into.study).rows()
+        if ours[: len(theirs)] == theirs or theirs[: len(ours)] == ours:
+            if len(theirs) > len(ours):
+                write_atomic(folder / "trials.jsonl", content)
+            write_atomic(folder / "session.json", header.model_dump_json(indent=1).encode())
+            return "continued" if len(theirs) > len(ours) else "already there"
+    # The same session may have been carried on differently on two computers: keep both.
+    known = (copies[0] / "session.json").exists()
+    folder = copies[0].with_name(header.token + f"-{digest(theirs)[:6]}" * known)
+    write_atomic(folder / "trials.jsonl", content)
+    write_atomic(folder / "session.json", header.model_dump_json(indent=1).encode())
+    return "a second version" if known else "new"
+
+
+def import_sessions(studies: Sequence[Path | str], results: Path | str) -> Counter[str]:
+    """Copy the sessions of study folders into a results folder. Counts what became of them."""
+    folders = [StudyFolder(study) for study in studies]
+    judged = [(folder, folder.judged) for folder in folders]  # reads them all before writing any
+    if Path(results, "study.json").exists():
+        raise SeealikeError(f"{results} is a study folder. Import into a results folder.")
+    store, counts = Store(results, create=True), Counter[str]()
+    for folder, sessions in judged:
+        target = store.root / "studies" / folder.id
+        if target.resolve() == folder.root.resolve():
+            continue
+        write_atomic(target / "study.json", (folder.root / "study.json").read_bytes())
+        counts.update(_merge(session, StudyFolder(target)) for session, *_ in sessions)
+    return counts
+
+
+def export(folder: Path | str, out: Path | str, everything: bool = False) -> pd.DataFrame:
+    """Write `trials.csv` and `data_dictionary.csv`: no typed id, no date and no computer's name.
+
+    `folder` is a study or a results folder. Pilot and simulated sessions need `everything`.
+    """
+    sessions = [
+        (
+            session.header.token,
+            trials.assign(study=study.id, list=session.header.list_number, outcome=outcome),
+        )
+        for study in studies_in(folder)
+        for session, trials, outcome in study.judged
+        if len(trials) and (everything or session.header.kind == "human")
+    ]
+    if not sessions:
+        raise SeealikeError(f"{folder} has no human sessions. --all exports pilot ones too.")
+    sessions.sort(key=lambda pair: pair[0])  # tokens are random, so this hides the order of visits
+    parts = [trials.assign(participant=f"P{n:03}") for n, (_, trials) in enumerate(sessions, 1)]
+    table = pd.concat(parts, ignore_index=True)[list(DICTIONARY)]
+    write_atomic(Path(out, "trials.csv"), csv_bytes(table))
+    dictionary = pd.DataFrame(DICTIONARY.items(), columns=["column", "meaning"])
+    write_atomic(Path(out, "data_dictionary.csv"), csv_bytes(dictionary))
+    return table

@@ -1,0 +1,94 @@
+"""Rehearsing a study with simulated participants, through the real trial loop."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seealike.core.errors import SeealikeError, some
+from seealike.core.keys import digest
+from seealike.core.labels import CATEGORIES, Readout
+from seealike.core.study import Trial
+from seealike.human_studies.conduct import conduct, enrol
+from seealike.human_studies.texts import Texts
+from seealike.store.pictures import Pictures
+from seealike.store.sessions import INCLUDED, StudyFolder
+
+OBSERVERS = ("convnext_tiny.fb_in1k", "swin_tiny_patch4_window7_224.ms_in1k", "densenet121.tv_in1k")
+LAPSES = 0.02  # of a model observer's main trials get a random answer
+
+
+class Simulated:
+    """A `Display` with no screen. It gives a model's `answers`, or is right at `accuracies`."""
+
+    def __init__(self, answers: Mapping[str, str], accuracies: Mapping[str, float]) -> None:
+        self.answers, self.accuracies = answers, accuracies
+
+    def consent(self, text: str) -> bool:
+        return True
+
+    def say(self, text: str) -> None:
+        pass
+
+    def introduce(self) -> None:
+        pass
+
+    def conclude(self, trial: Trial, response: str) -> None:
+        pass
+
+    def present(self, trial: Trial, slow: bool, rng: np.random.Generator) -> dict[str, Any]:
+        stimulus, response = trial.stimulus, trial.stimulus.target
+        if self.answers and trial.phase != "catch":
+            lapse = trial.phase == "main" and rng.random() < LAPSES
+            response = str(rng.choice(CATEGORIES)) if lapse else self.answers[stimulus.key]
+        elif trial.phase == "main" and rng.random() >= self.accuracies.get(stimulus.condition, 1):
+            response = str(rng.choice([name for name in CATEGORIES if name != response]))
+        return {"response": response, "time": None, "late": False}
+
+
+def _model_answers(name: str, folder: StudyFolder) -> dict[str, str]:
+    from seealike.models.engine import Engine
+    from seealike.models.loading import load_model
+
+    study, model = folder.study, load_model(name)
+    keys = sorted({s.key for s in (*study.stimuli, *study.practice, *study.screening)})
+    logits = Engine(model).logits(map(Pictures(folder.root).image, keys))
+    return dict(
+        zip(keys, map(str, Readout(model.classes, "categories16").decide(logits)), strict=True)
+    )
+
+
+def rehearse(
+    study: Path | str,
+    models: Sequence[str] = (),
+    accuracies: Mapping[str, float] | None = None,
+    participants: int | None = None,
+) -> StudyFolder:
+    """Fill `STUDY/rehearsal` anew. The real sessions and their lists are not touched."""
+    real = StudyFolder(study)
+    for condition, accuracy in (accuracies or {}).items():
+        if condition not in real.study.conditions or not 0 <= accuracy <= 1:
+            names = some(real.study.conditions, 30)
+            raise SeealikeError(f"Give an accuracy from 0 to 1 for any of these: {names}.")
+    if accuracies and models:
+        raise SeealikeError("Simulate with models or with accuracies, not both.")
+    observers = [{}] if accuracies else [_model_answers(name, real) for name in models or OBSERVERS]
+
+    folder = real.root / "rehearsal"
+    if (folder / "study.json").exists():
+        if any(session.header.kind != "simulated" for session in StudyFolder(folder).sessions()):
+            raise SeealikeError(f"{folder} holds sessions that are not simulated. Move them first.")
+        shutil.rmtree(folder / "sessions", ignore_errors=True)
+    rehearsal, texts = StudyFolder.create(folder, real.study), Texts(real.root / "texts.toml")
+    wanted, included = participants or real.study.protocol.participants, 0
+    for number in range(2 * wanted):  # an excluded one is replaced, as in the lab
+        list_number = included % len(real.study.lists) + 1
+        token = digest(real.id, number)[:16]
+        session = enrol(rehearsal, "simulated", f"simulated-{number + 1}", list_number, token=token)
+        answers = observers[(number // len(real.study.lists) + number) % len(observers)]
+        conduct(session, Simulated(answers, accuracies or {}), texts)
+        if (included := included + (session.outcome() == INCLUDED)) == wanted:
+            break
+    return rehearsal

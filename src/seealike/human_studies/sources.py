@@ -1,0 +1,86 @@
+"""The stimuli that a study can draw on: those of a results folder, or any folder of images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from seealike.benchmarks import benchmark_class
+from seealike.benchmarks.base import Offer
+from seealike.core.errors import SeealikeError, some, suggest
+from seealike.core.keys import digest, digest_array
+from seealike.core.labels import fold
+from seealike.core.study import Stimulus
+from seealike.stimuli.folders import load_images
+from seealike.stimuli.model_vs_human import image_key
+from seealike.store.current import current
+from seealike.store.store import Store
+
+NOT_16 = (
+    "People answer with the 16 categories, so a study needs images that are labelled with those."
+)
+
+
+@dataclass
+class Source:
+    benchmark: str
+    offers: list[Offer]
+    spare: list[Offer]  # intact photographs, for practice and screening
+    demo: bool = False
+
+
+def from_folder(path: Path | str) -> Source:
+    """Folders other than the class's are conditions. Equal file names are one source image."""
+    data = load_images(path)
+    if data.space != "categories16":
+        raise SeealikeError(f"{NOT_16} Those of {path} are not.")
+    offers = []
+    for item in data.items:
+        *folders, name = Path(item.name).parts
+        others = [folder for folder in folders if fold(folder) != item.label]
+        stimulus = Stimulus(
+            key=digest_array(item.pixels()),
+            target=item.label,
+            item=digest(item.label, Path(image_key(name)).stem),
+            condition=item.condition or "/".join(others) or "all",
+        )
+        offers.append(Offer(stimulus, item.pixels))
+    return Source("", offers, [], data.is_sample)
+
+
+def from_results(store: Store, benchmark: str, models: Sequence[str]) -> Source:
+    results = [
+        r for r in current(store.results()) if r.status == "ok" and r.subject.kind == "model"
+    ]
+    names = sorted({r.benchmark for r in results if benchmark_class(r.benchmark).human_headline})
+    if not names:
+        raise SeealikeError(
+            f"{store.root} has no scored metamers, masking or scrambling. After `seealike "
+            "metamers`, `seealike run -b metamers` with the same settings and folder scores those."
+        )
+    benchmark = benchmark or (
+        "metamers" if "metamers" in names else "" if len(names) > 1 else names[0]
+    )
+    if benchmark not in names:
+        raise SeealikeError(f"Choose the stimuli with -b: {store.root} has {', '.join(names)}.")
+    chosen = {r.subject.name: r for r in results if r.benchmark == benchmark}
+    for name in set(models) - set(chosen):
+        raise SeealikeError(
+            f"No model '{name}' has "
+            f"{benchmark}.{suggest(name, chosen) or f' There are {some([*chosen])}.'}"
+        )
+
+    picked = [chosen[name] for name in sorted(set(models) or chosen)]
+    if picked[0].data.space != "categories16":
+        raise SeealikeError(f"{NOT_16} Those of '{picked[0].data.name}' are not.")
+    clean = [r for r in results if r.benchmark == "clean" and r.data.space == "categories16"][-1:]
+    offers: dict[tuple[str, str], Offer] = {}
+    spare: list[Offer] = []
+    for result in (*picked, *clean):
+        settings = benchmark_class(result.benchmark).parse(result.settings, result.benchmark)
+        for offer in settings.offers(result, store.tables(result), store):
+            if result.benchmark == "clean":
+                spare.append(offer)
+            else:  # a stimulus that several models saw is one, with the answers of all
+                first = offers.setdefault((offer.stimulus.item, offer.stimulus.condition), offer)
+                first.stimulus.answers |= offer.stimulus.answers
+    return Source(benchmark, list(offers.values()), spare, any(result.demo for result in picked))
