@@ -167,7 +167,7 @@ def test_a_model_can_stand_in_for_the_participants(results, capsys):
         main(["study", "simulate", str(study), "-m", source("sixteen_a"), "--participants", "6"])
         == 0
     )
-    assert "Of 6 simulated sessions, 6 are included" in capsys.readouterr().out
+    assert "Simulated sessions: 6 included" in capsys.readouterr().out
     trials = StudyFolder(study / "rehearsal").scored("simulated").query("condition == 'intact'")
     assert (trials["response"] == trials["target"]).mean() > 0.9
 
@@ -201,7 +201,7 @@ def test_computers_merge_twice_without_harm_and_exports_name_nobody(tmp_path):
         pd.read_csv(out / "export" / name) for name in ("trials.csv", "data_dictionary.csv")
     )
     assert (list(trials), set(trials["participant"])) == (list(words["column"]), {"P001"})
-    assert seealike.compare(out).findings[0].startswith("Of 4 human sessions, 2 are included")
+    assert seealike.compare(out).findings[0].startswith("Human sessions: 2 included")
 
 
 def test_intervals_over_participants_and_images_cover_the_truth():

@@ -26,8 +26,7 @@ def test_dropouts_and_the_excluded_hand_their_lists_on(tmp_path):
     assert status.per_list() == [3, 3, 3, 3, 2, 2, 2, 2]
     assert set(status.accuracies("human")["trials"]) == {40}
     assert status.sentences("human")[0] == (
-        "Of 24 human sessions, 20 are included (the plan is 20), 3 unfinished, and 1 excluded (one "
-        "button: 1)."
+        "Human sessions: 20 included of 20 planned, 3 unfinished, 1 excluded (one button: 1)."
     )
 
 

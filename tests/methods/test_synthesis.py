@@ -144,6 +144,16 @@ def test_an_interrupted_synthesis_resumes_to_the_same_bits(net, tmp_path, monkey
         assert np.array_equal(ours, unbroken)
 
 
+def test_a_failing_compiler_changes_nothing(net, monkeypatch):
+    monkeypatch.setattr(torch, "compile", lambda *arguments, **options: lambda *_: 1 / 0)
+    plain, tried = (synthesis.Descent(*prepare(net, "conv1_relu1"), 0.9) for _ in range(2))
+    tried.compile()
+    for descent in (plain, tried):
+        descent.step_length.fill_(1)
+        descent.step()
+    assert torch.equal(plain.pixels, tried.pixels)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_graphs_and_compilation_take_the_same_steps(net, monkeypatch):
     arguments = (*prepare(net, "layer1", device="cuda"), Protocol(8, 1, 0.9))

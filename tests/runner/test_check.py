@@ -26,6 +26,10 @@ def test_a_sound_model_passes_and_gets_a_time_estimate():
     assert findings[-1].text.startswith("The standard suite on")
 
 
+def test_a_sharply_curved_transformer_is_no_false_alarm():
+    assert errors("vit_small_patch16_224.augreg_in21k_ft_in1k") == {}
+
+
 def test_a_wrong_label_order_is_caught_and_named(pretrained):
     names = [entry.names.casefold().replace("-", " ") for entry in imagenet().values()]
     order = sorted(range(1000), key=names.__getitem__)

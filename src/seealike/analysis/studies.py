@@ -69,15 +69,13 @@ class Status:
         excluded = outcomes.drop([INCLUDED, UNFINISHED], errors="ignore")
         why = ", ".join(f"{rule}: {count}" for rule, count in excluded.items())
         found = [
-            f"Of {len(sessions)} {kind} sessions, {sum(counts)} are included (the plan is "
-            f"{self.folder.study.protocol.participants}), {outcomes.get(UNFINISHED, 0)} "
-            f"unfinished, and {excluded.sum()} excluded{f' ({why})' if why else ''}."
+            f"{kind.capitalize()} sessions: {sum(counts)} included of "
+            f"{self.folder.study.protocol.participants} planned, {outcomes.get(UNFINISHED, 0)} "
+            f"unfinished, {excluded.sum()} excluded{f' ({why})' if why else ''}."
         ]
         if sum(counts):
             even = "as even as can be" if np.ptp(counts) <= 1 else "not yet even"
-            found.append(
-                f"The {len(counts)} lists have {min(counts)} to {max(counts)} each: {even}."
-            )
+            found.append(f"Sessions on each list: {min(counts)} to {max(counts)}, which is {even}.")
         if len(sessions) and kind != "simulated" and sessions["image_ms"].notna().any():
             fate = (
                 "Those are not scored"

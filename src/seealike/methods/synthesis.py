@@ -40,7 +40,7 @@ class Descent:
     """The state of one batch, which `step` updates in place."""
 
     def __init__(
-        self, network: Network, references: Tensor, start: Tensor, momentum: float, compiled: bool
+        self, network: Network, references: Tensor, start: Tensor, momentum: float
     ) -> None:
         self.network, self.momentum = network, momentum
         with torch.no_grad():
@@ -51,8 +51,25 @@ class Descent:
         self.error = torch.zeros_like(self.target_length)
         self.step_length = torch.zeros((), device=references.device)
         self._compare: Any = _compare
-        if compiled:
+
+    def rehearse(self) -> None:
+        """Take a step and undo it, which builds kernels and shows whether they work."""
+        pixels, velocity = self.pixels.clone(), self.velocity.clone()
+        try:
+            self.step()
+        finally:
+            self.pixels.copy_(pixels)
+            self.velocity.copy_(velocity)
+
+    def compile(self) -> None:
+        """Have torch fuse the network's kernels, if this machine has the compilers."""
+        try:
+            torch.compiler.reset()  # or, after a few stages, torch would quietly stop compiling
             self._compare = torch.compile(_compare, dynamic=False, options={"deterministic": True})
+            self.rehearse()
+        except Exception as error:
+            log.debug("Not compiled. %s", describe(error))
+            self._compare = _compare
 
     def step(self) -> None:
         pixels = self.pixels.detach().requires_grad_()
@@ -70,24 +87,22 @@ class Descent:
 
     def captured(self) -> Callable[[], None]:
         """`step` as one CUDA graph. The graph holds no tensor alive: this object must."""
-        state = [self.pixels.clone(), self.velocity.clone()]
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         try:
             with torch.cuda.stream(stream):
-                self.step()  # warms the kernels up, and shows whether a step waits for the host
-                torch.cuda.set_sync_debug_mode("error")
-                self.step()
+                self.rehearse()
+                torch.cuda.set_sync_debug_mode("error")  # a step that waits for the host won't do
+                self.rehearse()
+            torch.cuda.set_sync_debug_mode("default")
+            with torch.cuda.graph(graph, stream=stream):
+                self.step()  # recorded, not run
         except RuntimeError as error:
             log.debug("No CUDA graph. %s", describe(error))
             return self.step
         finally:
             torch.cuda.set_sync_debug_mode("default")
             torch.cuda.current_stream().wait_stream(stream)
-            self.pixels.copy_(state[0])
-            self.velocity.copy_(state[1])
-        with torch.cuda.graph(graph, stream=stream):
-            self.step()
         return graph.replay
 
 
@@ -119,7 +134,7 @@ def synthesize(
     compiled = on_gpu and network.form == "folded" and workload * protocol.steps >= COMPILE_FROM
     every = math.ceil(protocol.steps / HISTORY)
     with exact(device), _repeatable_attention(device):
-        descent = Descent(network, references, start, protocol.momentum, compiled)
+        descent = Descent(network, references, start, protocol.momentum)
         if not network(references[:1].clone().requires_grad_()).requires_grad:
             raise SeealikeError("No gradient reaches the pixels from this stage.")
         first, history = 0, []
@@ -128,6 +143,8 @@ def synthesize(
             descent.pixels.copy_(torch.from_numpy(saved["pixels"]))
             descent.velocity.copy_(torch.from_numpy(saved["velocity"]))
             advance(first * len(references))
+        if compiled:
+            descent.compile()
         take_step = descent.captured() if on_gpu and protocol.steps >= GRAPH_FROM else descent.step
 
         saved_at = time.monotonic()

@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import torch
@@ -73,6 +73,7 @@ def exact(device: torch.device) -> Iterator[None]:
     try:
         with (
             torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+            torch.cuda.device(device) if device.type == "cuda" else nullcontext(),
             torch.autocast(device.type, enabled=False),
         ):
             yield

@@ -146,9 +146,14 @@ class Checkup:
             if not gradient.isfinite().all() or not gradient.any():
                 faults.setdefault("Dead (absent, zero or not finite)", []).append(name)
                 continue
-            step = 0.02 * gradient / gradient.norm()
-            up, down = ((cut(start + s) - target).double().norm() for s in (step, -step))
-            if up - down < 0.2 * 2 * (step * gradient).sum():
+            # A sharply curved loss needs a short step, and a flat one a step above rounding.
+            steps = [length * gradient / gradient.norm() for length in (2e-2, 2e-3, 3e-4)]
+            if not any(
+                (cut(start + step) - target).double().norm()
+                - (cut(start - step) - target).double().norm()
+                > 0.2 * 2 * (step * gradient).sum()
+                for step in steps
+            ):
                 faults.setdefault("Misleading (the loss does not fall along it)", []).append(name)
         for fault, names in faults.items():
             yield "error", f"{fault} at {', '.join(names)}. Metamers cannot be made there."

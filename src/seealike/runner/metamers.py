@@ -65,7 +65,9 @@ def _contact_sheet(rows: pd.DataFrame, store: Store) -> bytes:
             x, y = GAP + column * width, GAP + line * height
             if key:
                 sheet.paste(Image.fromarray(store.image(key)), (x, y))
-            draw.text((x, y + SIZE + 2), caption[:34], "black" if ok else "red", font)
+            while font.getlength(caption) > SIZE:
+                caption = caption[:-1]
+            draw.text((x, y + SIZE + 2), caption, "black" if ok else "red", font)
     file = io.BytesIO()
     sheet.save(file, "PNG", compress_level=3)
     return file.getvalue()

@@ -83,7 +83,9 @@ def _test(
     data = data - data.mean()
     (effect,), (error,), df1, df2 = terms(data[None])
     if df1 < 1 or df2 < 1:
-        return Effect(name, np.nan, df1, df2, np.nan, np.nan, "It needs two levels and two people.")
+        return Effect(
+            name, np.nan, df1, df2, np.nan, np.nan, "It needs two levels and two participants."
+        )
     if error < 1e-12:
         return Effect(name, np.nan, df1, df2, np.nan, np.nan, "The participants do not vary.")
     effect, as_large = max(effect, 0), 0

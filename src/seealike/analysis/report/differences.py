@@ -80,9 +80,9 @@ def benchmark_section(board: Board, column: Column) -> Section:
             section.findings.append(
                 f"{subject} has no score ({e.status.replace('_', ' ')}). {e.reason}"
             )
-        elif subject not in column.ranks:
+        elif subject not in column.ranks or len(column.ranks) == 1:
             section.findings.append(
-                f"For reference, {subject}: {figure(e.value)} (95% interval {span(e.low, e.high)})."
+                f"The score of {subject} is {figure(e.value)} (95% interval {span(e.low, e.high)})."
             )
         if e.status == "ok" and e.reason:
             section.findings.append(f"For {subject}, {e.reason}")
@@ -144,6 +144,8 @@ def ranks_section(board: Board, resamples: int) -> Section:
                 else f"any of {', '.join(top)} could rank first"
             )
             section.findings.append(f"On {column.headline.title.lower()}, {verdict}.")
+    if not section.findings:
+        section.findings.append("No benchmark has two models to rank.")
     if len(ranks := board.ranks):
         caption = "Ranks, with the best and worst that the tests allow. The mean is only a summary."
         shown = ranks.assign(

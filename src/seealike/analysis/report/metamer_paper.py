@@ -156,7 +156,7 @@ def observers_section(matrix: pd.DataFrame, people: Recognition | None) -> Secti
             f"({figure(means.max())}) and those of {means.idxmin()} least often "
             f"({figure(means.min())}), averaged over stages. This is a proxy: no people answered."
             if means.idxmax() != means.idxmin()
-            else f"Other models recognise {figure(means.max())} of the metamers, over stages."
+            else f"Other models recognise {figure(means.max())} of the metamers on average."
         )
         caption = "Accuracy of each observer on each model's metamers, averaged over stages."
         section.charts.append(Chart("generator-by-observer", caption, figures.matrix(cells), cells))
