@@ -88,7 +88,8 @@ def run(
         overrides["behavior.humans"] = str(humans)
         names = names or (plan.benchmarks if "behavior" in plan.benchmarks else ["behavior"])
     configured = plan.configure(names, limit, overrides)
-    images = _labelled(data or plan.data)
+    # A folder of the caller's own that is called "sample" is not the embedded one.
+    images = _labelled(Path(data) if data and Path(data).is_dir() else data or plan.data)
 
     from seealike.runner.run import Run
     from seealike.runner.selection import select_models

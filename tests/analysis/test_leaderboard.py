@@ -105,6 +105,7 @@ def test_other_settings_never_share_a_ranking_and_one_name_never_hides_two_model
         "masking#2": 1,
     }
     assert sum(name.startswith("conv#") for name in board.mean_ranks) == 2
+    assert list(board.mean_ranks.values())[-1] is None  # first in a column of its own is no rank
 
 
 def test_skipping_a_benchmark_gains_no_rank(finished, blobs, tmp_path):

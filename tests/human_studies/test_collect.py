@@ -134,7 +134,22 @@ def test_a_copy_of_the_model_is_at_distance_zero_with_consistency_one(results, b
     assert (distance.value, distance.evidence, distance.high > 0) == (0, "human", True)
     kappa = value(found, "fine", "error_consistency")  # no scrambling makes this model err
     assert kappa.value == 1 if benchmark == "masking" else "0/0" in kappa.reason
+    # People saw only the random masks of the other model, but all of its scrambled stimuli.
+    other = value(found, "coarse", "error_consistency")
+    assert (other.status == "awaiting_people") == (benchmark == "masking")
     assert seealike.compare(results).page.exists()
+
+
+def test_studies_with_other_timings_are_not_pooled(results):
+    for name, people, right in (("feather2023", 3, 1), ("geirhos2018", 2, 0)):
+        study = results.with_name(name)
+        seealike.study.plan(name, results, study, settings=studies.BARE)
+        for number in range(people):
+            sit(study, f"p{number}", Scripted(dict.fromkeys(PLANTED, right)))
+        seealike.study.import_sessions(study, out=results)
+    rows = seealike.load_results(results).scores
+    rows = rows.query("model == 'fine' and evidence == 'human' and condition == ''")
+    assert dict(rows[["benchmark", "value"]].to_numpy()) == {"metamers": 1, "metamers:human#2": 0}
 
 
 def test_simulated_participants_are_recovered_and_never_pass_for_people(results):

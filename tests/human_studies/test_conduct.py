@@ -65,6 +65,14 @@ def test_a_mistimed_trial_is_stored_but_not_scored(tmp_path):
     assert len(StudyFolder(study).scored()) == 31
 
 
+def test_the_trial_that_an_interruption_may_have_shown_twice_is_not_scored(tmp_path):
+    study = studies.plan(tmp_path)
+    sit(study, "p", Scripted(leave_after=7))
+    eighth = sit(study, "p").planned["stimulus"][7]
+    scored = StudyFolder(study).scored()
+    assert (len(scored), eighth in set(scored["stimulus"])) == (15, False)
+
+
 def test_breaks_come_after_each_quarter(tmp_path):
     sit(studies.plan(tmp_path), "p", display := Scripted())
     assert [text[28:36] for text in display.said if "break" in text] == [

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from seealike.analysis import figures
-from seealike.analysis.board import SCORE_COLUMNS, Board, Column, Entry
+from seealike.analysis.board import SCORE_COLUMNS, Board
+from seealike.analysis.columns import Column, Entry
 from seealike.analysis.pages import data_uri, picture_uri, render_page
 from seealike.core.progress import log
 from seealike.core.text import csv_bytes
@@ -19,7 +20,7 @@ def write_leaderboard(board: Board, out: Path) -> None:
     scores = csv_bytes(board.scores[SCORE_COLUMNS])
     write_atomic(out / "scores.csv", scores)
     write_atomic(out / "ranks.csv", csv_bytes(board.ranks))
-    for column in board.columns:
+    for column in (column for column in board.columns if not column.people):
         for entry in (column.entries[result.subject.name] for result in column.scored):
             exports = column.benchmark.exports(entry.result, entry.store.tables(entry.result))
             for path, table in exports.items():

@@ -192,11 +192,12 @@ class Metamers(Benchmark):
             mean = proportion(
                 np.mean([seen[s].draws for s in stages], axis=0), sample.images(stages)
             )
-        fixed = ("human", 1 / result.choices, seen.get("natural", Estimate()).value)
-        yield Score("human_recognizability", mean, "", *fixed)  # type: ignore[arg-type]
-        for x, condition in enumerate(["natural", *stages]):
-            if condition in seen:
-                yield Score("human_recognizability", seen[condition], condition, *fixed, x=x)  # type: ignore[arg-type,misc]
+        chance, ceiling = 1 / result.choices, seen.get("natural", Estimate()).value
+        score = partial(
+            Score, "human_recognizability", evidence="human", chance=chance, ceiling=ceiling
+        )
+        yield score(mean)
+        yield from (score(seen[c], c, x=x) for x, c in enumerate(["natural", *stages]) if c in seen)
 
     def describe(self, results: Sequence[Result]) -> str:
         recipe, done = self.recipe, [result for result in results if "null" in result.notes]

@@ -49,13 +49,8 @@ def versus_people(scoring: Scoring, humans: pd.DataFrame) -> Iterator[Score]:
     planned = humans["study"] + humans["condition"]
     foreign = planned.isin(planned[~humans["stimulus"].isin(own["stimulus"])])
     trials = join(humans[~foreign], own).merge(own[["item", "condition", "model_right"]])
-    if not (
-        disturbed := [
-            name
-            for name in own["condition"].unique()
-            if name != "intact" and name in set(trials["condition"])
-        ]
-    ):
+    shown = set(trials["condition"]) - {"intact"}
+    if not (disturbed := [name for name in own["condition"].unique() if name in shown]):
         return
     sample = Sample(
         trials.assign(both_right=trials["right"] & trials["model_right"]), scoring.bootstrap
@@ -70,10 +65,7 @@ def versus_people(scoring: Scoring, humans: pd.DataFrame) -> Iterator[Score]:
     yield Score("human_distance", distance, evidence="human")
     for name in [*{"intact"} & set(sample.by_condition), *disturbed]:
         kind, _, level = name.partition("/")
-        place = {"panel": kind, "x": float(level or np.nan)}
-        for metric, column, evidence in (
-            ("human_accuracy", "right", "human"),
-            ("matched_accuracy", "model_right", "model"),
-        ):
-            accuracy = proportion(sample.accuracy(name, column), sample.images([name]))
-            yield Score(metric, accuracy, name, evidence, 1 / scoring.result.choices, **place)  # type: ignore[arg-type]
+        n, chance, x = sample.images([name]), 1 / scoring.result.choices, float(level or np.nan)
+        theirs, models = (proportion(sample.accuracy(name, c), n) for c in ("right", "model_right"))
+        yield Score("human_accuracy", theirs, name, "human", chance, panel=kind, x=x)
+        yield Score("matched_accuracy", models, name, "model", chance, panel=kind, x=x)

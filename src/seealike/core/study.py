@@ -60,6 +60,14 @@ class Protocol(Settings):
             raise ValueError("layout must list each of the 16 categories once, row by row")
         return self
 
+    @property
+    def viewing(self) -> str:
+        """What decides how hard a stimulus is to see and to answer."""
+        mask = f"a {self.mask_ms:g} ms mask of contrast {self.mask_contrast:g}"
+        limit = f"{self.response_ms:g} ms" if self.response_ms else "no limit"
+        image = f"{self.image_ms:g} ms and {self.visual_angle:g} degrees"
+        return f"{image}, with {mask} and {limit} to answer"
+
 
 class Stimulus(BaseModel):
     key: str  # of its pixels

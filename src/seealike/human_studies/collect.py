@@ -38,7 +38,7 @@ DICTIONARY = {
     "scored.",
     "refresh_hz": "The refresh rate, measured at the start of the sitting.",
     "distance_cm": "The viewing distance that the participant was told to keep.",
-    "resumed": "Whether this was the first trial after an interruption.",
+    "resumed": "Whether this was the first trial after an interruption, which is not scored.",
 }
 
 

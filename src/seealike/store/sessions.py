@@ -93,7 +93,9 @@ class Session:
 
     def trials(self) -> pd.DataFrame:
         """The stored trials with what was planned for each."""
-        rows = pd.DataFrame(self.rows(), columns=ROW).astype({"trial": int, "late": bool})
+        rows = pd.DataFrame(self.rows(), columns=ROW).astype(
+            {"trial": int, "late": bool, "resumed": bool}
+        )
         trials = self.planned.merge(rows.astype({"phase": str, "stimulus": str}))
         if len(trials) < len(rows):
             raise SeealikeError(f"{self.log} has trials that were not planned for this session.")
@@ -195,9 +197,16 @@ class StudyFolder:
         return judged
 
     def scored(self, kind: Kind = "human") -> pd.DataFrame:
-        """The main trials of included sessions of one kind; for people, without mistimed ones."""
+        """The main trials of included sessions of one kind.
+
+        Of people's, two kinds go: the mistimed, and the first after an interruption, whose image
+        may have been seen twice.
+        """
         parts = [
-            trials[(trials["phase"] == "main") & ~(trials["late"] & (kind == "human"))]
+            trials[
+                (trials["phase"] == "main")
+                & ~((trials["late"] | trials["resumed"]) & (kind == "human"))
+            ]
             for session, trials, outcome in self.judged
             if outcome == INCLUDED and session.header.kind == kind
         ]

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from seealike.analysis import figures
-from seealike.analysis.board import Board, Column
+from seealike.analysis.board import Board
+from seealike.analysis.columns import Column
 from seealike.analysis.recognition import Recognition, read_matrix
 from seealike.analysis.report.across_models import Groups, correlation_section, group_section
 from seealike.analysis.report.differences import benchmark_section, ranks_section

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from seealike.analysis import figures
-from seealike.analysis.board import Board, Column
+from seealike.analysis.board import Board
+from seealike.analysis.columns import Column
 from seealike.analysis.report.parts import (
     Chart,
     Section,

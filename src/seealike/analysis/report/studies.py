@@ -35,8 +35,8 @@ def _methods(study: Study) -> str:
         f"order. Each source image was seen once, in one of {len(study.conditions)} conditions, "
         f"counterbalanced over {count(len(study.lists), 'list')}. Sessions were excluded, by rules "
         f"fixed in advance, for {', '.join(rules)}, or over {p.max_late:.0%} mistimed. Mistimed "
-        "trials were dropped, and missed ones counted as wrong. Intervals are over participants "
-        "and images."
+        "trials and the first after an interruption were dropped, and missed ones counted as "
+        "wrong. Intervals are over participants and images."
     )
 
 
