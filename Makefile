@@ -4,16 +4,18 @@ SUPPORTED := import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12))
 PYTHON ?= $(shell for p in python3.11 python3.12 python3 python; do \
 	$$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
+# `make test EXTRAS=dev,study` also tests the PsychoPy window.
+EXTRAS ?= dev
 
 .PHONY: demo test lint
 
 demo: .venv/core.stamp
 	$(BIN)/seealike run demo --out results
 
-test: .venv/dev.stamp
+test: .venv/$(EXTRAS).stamp
 	$(BIN)/pytest
 
-lint: .venv/dev.stamp
+lint: .venv/$(EXTRAS).stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -27,6 +29,6 @@ $(BIN)/pip:
 	$(BIN)/pip install -e .
 	touch $@
 
-.venv/dev.stamp: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e ".[dev]"
+.venv/$(EXTRAS).stamp: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -e ".[$(EXTRAS)]"
 	touch $@ .venv/core.stamp
