@@ -4,6 +4,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import planted
 import seealike
@@ -17,7 +18,7 @@ CELLS = {"fine 1": 8, "fine 2": 14, "fine 3": 16, "coarse 1": 56, "coarse 2": 74
 def folder(blobs, tmp_path_factory):
     models = {name: planted.wrap(planted.hue_net(cell, gain=49)) for name, cell in CELLS.items()}
     settings, out = (
-        {"masking.rankings": "occlusion", "masking.cell": 56},
+        {"masking.rankings": "occlusion", "masking.images": 32},
         tmp_path_factory.mktemp("six"),
     )
     planted.run(models, settings, benchmarks=["masking", "localization"], data=blobs, out=out)
@@ -64,6 +65,19 @@ def test_groups_have_the_model_as_their_unit(report, folder):
     assert row["difference"] == pytest.approx(values[:3].mean() - values[3:].mean())
 
 
+def test_benchmarks_are_correlated_across_models(report):
+    headlines, (plain, adjusted) = (
+        report.tables["headlines"],
+        report.tables["correlations"].itertuples(),
+    )
+    assert plain.rho == pytest.approx(
+        stats.spearmanr(headlines["masking"], headlines["localization"]).statistic
+    )
+    assert plain.low < plain.rho < plain.high
+    assert (adjusted.adjusted_for, adjusted.models) == ("clean accuracy", 6)
+    assert any(finding.startswith("Across 6 models") for finding in report.findings)
+
+
 def test_named_models_are_ranked_alone_and_too_few_get_no_correlation(folder, tmp_path):
     report = seealike.compare(folder, ["fine 1", "coarse 2"], out=tmp_path)
     assert set(report.tables["ranks"]["model"]) == {"fine 1", "coarse 2"}
@@ -89,7 +103,7 @@ def test_each_figure_has_its_numbers_and_the_methods_have_the_real_settings(repo
     drawn = chart.figure.axes[0].lines[0].get_xdata()
     np.testing.assert_allclose(drawn, pd.read_csv(paper / "figures/localization.csv")["value"])
     methods = (paper / "methods.md").read_text()
-    assert "cells of 56 x 56 pixels were filled with grey" in methods
+    assert "cells of 32 x 32 pixels were filled with grey" in methods
     assert "not a research result" in methods
     assert r"=a\_b \& \<i\>" in (paper / "tables/ranks.md").read_text()
 
@@ -163,7 +177,7 @@ def test_the_papers_analyses_run_on_trials_of_our_own_metamers(finished, tmp_pat
 
     anovas = report.tables["anovas"].set_index(["models", "effect"])
     assert set(anovas["participants"]) == {6}
-    assert anovas.loc[("conv; coarse", "model"), "p"] == pytest.approx(2 / 2**6, abs=0.01)
+    assert anovas.loc[("coarse; conv", "model"), "p"] == pytest.approx(2 / 2**6, abs=0.01)
     curves = pd.read_csv(tmp_path / "paper/figures/recognition-1.csv").query("model == 'conv'")
     assert curves.query("stage == 'depth1'")["value"].tolist() == [0, 1]
     assert len(pd.read_csv(tmp_path / "paper/figures/generator-by-observer.csv")) == 2 * 3

@@ -34,5 +34,7 @@ def power_section(plan: Power) -> Section:
         )
     caption = "The share of simulated studies that find the difference."
     section.charts.append(Chart("power", caption, figures.power(table, trials, plan.target), table))
-    section.tables.append(Table("power", caption, table))
+    wide = table.pivot(index="participants", columns="trials", values="power")
+    wide = wide.rename(columns=lambda size: f"{size} {trials.split()[0]}").reset_index()
+    section.tables.append(Table("power", caption, wide))
     return section
