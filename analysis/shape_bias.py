@@ -29,7 +29,7 @@ rows = rows[["model", "shape", "value", "low", "high", "n"]]
 
 with figures.style():
     figure = Figure(figsize=(6.5, 5.5), layout="constrained")
-    axes, colours = figure.subplots(), figures.colours(list(overall.index))
+    axes, colours = figure.subplots(), figures.colours(list(overall.index)) | {"humans": "black"}
     order = rows.groupby("shape")["value"].mean().sort_values(ascending=False).index
     sns.stripplot(
         rows,
@@ -40,14 +40,12 @@ with figures.style():
         palette=colours,
         jitter=False,
         size=7,
+        legend=False,
         ax=axes,
     )
-    for model, value in overall.items():
-        axes.axvline(value, color=colours[model], linewidth=1.2)
+    lines = [axes.axvline(value, color=colours[model], lw=1.2) for model, value in overall.items()]
     axes.set(xlim=(-0.03, 1.03), ylabel="category of the shape")
     axes.set_xlabel("shape answers, of shape and texture answers (lines: overall)")
-    sns.move_legend(
-        axes, "lower center", bbox_to_anchor=(0.5, 1), ncols=3, title=None, frameon=False
-    )
+    figures.legend_below(figure, lines, list(overall.index))
     figures.save(figure, rows, options.out / "shape_bias")
 print(overall.to_string(float_format="{:.3f}".format))

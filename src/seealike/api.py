@@ -94,10 +94,11 @@ def run(
     from seealike.runner.run import Run
     from seealike.runner.selection import select_models
 
-    if not (chosen := select_models(plan.models if models is None else models, model_options)):
-        raise SeealikeError("There are no models to run. Name one with -m, or in the suite.")
-    store = Store(out, create=True)
-    problems = Run(plan, configured, images, store, device, batch).execute(chosen)
+    with _gradients_allowed():
+        if not (chosen := select_models(plan.models if models is None else models, model_options)):
+            raise SeealikeError("There are no models to run. Name one with -m, or in the suite.")
+        store = Store(out, create=True)
+        problems = Run(plan, configured, images, store, device, batch).execute(chosen)
     results = leaderboard(out)
     return Results(results.board, results.page, problems)
 
@@ -126,7 +127,7 @@ def check(
     from seealike.runner.check import Checkup
 
     benchmarks, images = load_suite(suite).configure((), None, {}), _labelled(data)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, _gradients_allowed():
         job = _start(model, model_options, images, Store(scratch, create=True), device)
         return Checkup(job).findings(benchmarks[1:], Path(suite).stem)
 
@@ -151,8 +152,16 @@ def make_metamers(
     values = {"stages": stages, "images": limit} | dict(settings or {})
     benchmark, images = Metamers.parse(values, "metamers"), load_images(data)
     benchmark.null_items(images)
-    job = _start(model, model_options, images, Store(out, create=True), device, batch, seed)
-    return export_metamers(job, benchmark)
+    with _gradients_allowed():
+        job = _start(model, model_options, images, Store(out, create=True), device, batch, seed)
+        return export_metamers(job, benchmark)
+
+
+def _gradients_allowed() -> Any:
+    """Undo a caller's `no_grad` or `inference_mode`, as a training loop's validation step has."""
+    import torch
+
+    return torch.inference_mode(False)
 
 
 def _labelled(data: Folder) -> StimulusSet:

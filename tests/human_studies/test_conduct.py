@@ -1,5 +1,6 @@
 import errno
 import os
+import sys
 from itertools import count
 
 import pytest
@@ -100,6 +101,12 @@ def test_a_running_session_keeps_its_id_and_its_list(tmp_path):
         with pytest.raises(SeealikeError, match="another window"):
             sit(study, "p")
     assert next_list(folder, "human") == 1
+
+
+def test_a_program_that_has_torch_loaded_is_kept_from_opening_a_window(tmp_path):
+    assert "torch" in sys.modules
+    with pytest.raises(SeealikeError, match="not imported torch"):
+        seealike.study.run(studies.plan(tmp_path), "p", pilot=True)
 
 
 def test_stations_take_different_lists(tmp_path):

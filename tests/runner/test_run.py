@@ -143,3 +143,10 @@ def test_a_live_model_that_was_trained_on_is_recomputed(blobs, tmp_path):
     assert value(run({"live": model}, **arguments), "live", "accuracy").value == 1
     model.net[6].weight[0] = 0
     assert value(run({"live": model}, **arguments), "live", "accuracy").value == 0.75
+
+
+@pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode])
+def test_a_caller_without_gradients_gets_the_same_scores(finished, blobs, tmp_path, context):
+    with context():
+        results = run(["conv", "coarse"], data=blobs, out=tmp_path)
+    assert results.scores.equals(finished.scores)

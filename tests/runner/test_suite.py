@@ -19,7 +19,7 @@ def test_the_standard_suite_is_the_defaults():
 
 
 def test_set_beats_limit_which_beats_the_suite():
-    overrides = {"masking.images": "3", "metamers.protocol": "fast", "scrambling.grids": "[2, 7]"}
+    overrides = {"masking.images": "3", "metamers.protocol": "Fast", "scrambling.grids": "[2, 7]"}
     clean, metamers, masking, scrambling, _ = load_suite("demo").configure((), 16, overrides)
     assert (clean.images, metamers.images, masking.images) == (400, 16, 3)
     assert (metamers.recipe.steps, metamers.departures, scrambling.grids) == (2400, {}, (2, 7))

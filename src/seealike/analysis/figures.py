@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -41,7 +43,7 @@ def style() -> Iterator[None]:
 
 def colours(models: Sequence[str]) -> dict[str, str]:
     """A colour for each of the first models. More could not be told apart, so they are faint."""
-    palette = [c for i, c in enumerate(sns.color_palette("colorblind").as_hex()) if i != 7]
+    palette = [sns.color_palette("colorblind").as_hex()[i] for i in (0, 1, 2, 4, 9, 3, 8, 5, 6)]
     return {name: palette[i] if i < MOST_COLOURS else FAINT for i, name in enumerate(models)}
 
 
@@ -53,13 +55,19 @@ def curves(points: pd.DataFrame, plot: Plot, palette: Mapping[str, str]) -> Figu
         n: (1 + 3 * (1 - i % 2), 2) for i, n in enumerate(baselines)
     }
     colour = {name: palette.get(name, DARK) for name in names}
+    named = [name for name in names if colour[name] != FAINT]
     panels = points.groupby("panel", sort=False)
     figure = Figure(figsize=(min(max(3.8 * len(panels), 8), 12), 3.7), layout="constrained")
     for axes, (title, rows) in zip(
         figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], panels, strict=True
     ):
+        # The faint lines are drawn as one, since seaborn's cost grows with the square of its lines.
+        faint = rows[~rows["model"].isin(named)].groupby("model")
+        lines = [np.column_stack([line["x"], line["value"]]) for _, line in faint]
+        axes.add_collection(LineCollection(lines, color=FAINT, linewidth=0.8, zorder=1))
         sns.lineplot(
-            rows, x="x", y="value", hue="model", style="model", hue_order=names[::-1], ax=axes,
+            rows[rows["model"].isin(named)], x="x", y="value", ax=axes,
+            hue="model", hue_order=named[::-1], style="model", style_order=named,
             palette=colour, dashes=dashes, estimator=None, errorbar=None, legend=False,
             marker="o" if rows["x"].nunique() < 12 else None, markersize=5,
         )  # fmt: skip
@@ -77,10 +85,16 @@ def curves(points: pd.DataFrame, plot: Plot, palette: Mapping[str, str]) -> Figu
             axes.tick_params(axis="x", rotation=90 * (len(ticks) > 8))
         elif len(ticks) <= 7:
             axes.set_xticks(ticks.index)
-    named = [name for name in names if colour[name] != FAINT]
     handles = [Line2D([], [], color=colour[name], dashes=dashes[name]) for name in named]
-    figure.legend(handles, named, loc="outside lower center", ncols=3, frameon=False)
+    legend_below(figure, handles, named)
     return figure
+
+
+def legend_below(figure: Figure, handles: Sequence[Line2D], names: Sequence[str]) -> None:
+    """In as many columns as the longest name leaves room for."""
+    each = 0.7 + 0.075 * max(map(len, names), default=0)  # inches
+    columns = min(max(int(figure.get_figwidth() / each), 1), 4)
+    figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
 
 
 def _step_name(x: float, names: Sequence[str]) -> str:

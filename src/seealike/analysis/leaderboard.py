@@ -22,7 +22,7 @@ def write_leaderboard(board: Board, out: Path) -> None:
     write_atomic(out / "ranks.csv", csv_bytes(board.ranks))
     for column in (column for column in board.columns if not column.people):
         for entry in (column.entries[result.subject.name] for result in column.scored):
-            exports = column.benchmark.exports(entry.result, entry.store.tables(entry.result))
+            exports = column.benchmark.exports(entry.result, entry.store)
             for path, table in exports.items():
                 write_atomic(out / path, csv_bytes(table))
     palette = figures.colours(list(board.mean_ranks))

@@ -52,6 +52,8 @@ def read_matrix(path: str | Path) -> pd.DataFrame:
             raise row.error("n_correct and n_metamers must be counts, with n_correct the smaller.")
         _keep_once(cells, _names(row, ("model", "stage", "observer")), (shown, right), row)
     rows = [(*key, right / shown) for key, (shown, right) in cells.items() if shown]
+    if not rows:
+        raise SeealikeError(f"{path} has no rows with metamers.")
     return pd.DataFrame(rows, columns=["model", "stage", "observer", "accuracy"])
 
 

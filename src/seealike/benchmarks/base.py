@@ -149,7 +149,7 @@ class Benchmark(Settings):
         """Rows of pictures that show what one model was given or gave."""
         return iter(())
 
-    def exports(self, result: Result, tables: Tables) -> dict[str, pd.DataFrame]:
+    def exports(self, result: Result, store: Store) -> dict[str, pd.DataFrame]:
         """Tables for other tools, by their paths beside the leaderboard."""
         return {}
 

@@ -102,8 +102,9 @@ class Behavior(Benchmark):
             pictures.append(Picture(caption, store.image(example["picture"]), ok))
         yield pictures
 
-    def exports(self, result: Result, tables: Tables) -> dict[str, pd.DataFrame]:
+    def exports(self, result: Result, store: Store) -> dict[str, pd.DataFrame]:
         """The model's trials as model-vs-human's own analysis reads them."""
+        tables = store.tables(result)
         rows = tables["measures"].merge(tables["trials"][["item", "response"]], on="item")
         subject, files = re.sub(r"[^A-Za-z0-9.-]+", "-", result.subject.name)[-100:], {}
         for dataset, part in rows.sort_values("file").groupby("dataset"):

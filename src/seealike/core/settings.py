@@ -41,6 +41,13 @@ class Settings(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             name = str(first["loc"][0]) if first["loc"] else ""
+            typed = values.get(name)
+            if (
+                first["type"] == "literal_error"
+                and isinstance(typed, str)
+                and typed != typed.lower()
+            ):
+                return cls.parse({**values, name: typed.lower()}, where)
             if first["type"] == "extra_forbidden":
                 hint = suggest(name, cls.model_fields) or f" It has {', '.join(cls.model_fields)}."
                 raise SeealikeError(f"{where} has no setting '{name}'.{hint}") from None
@@ -56,6 +63,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise SeealikeError(
-            f"{path} is not valid TOML: {error}. Put text in straight quotes, and write paths "
-            "with forward slashes."
+            f"{path} is not valid TOML: {error}. Use straight quotes and plain spaces, and write "
+            "paths with forward slashes."
         ) from None

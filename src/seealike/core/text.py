@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -71,7 +72,7 @@ def has_columns(path: Path, columns: Sequence[str]) -> bool:
 
 def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     """A table's rows, whatever its separator, header case, title rows and empty rows."""
-    lines = io.StringIO(read_text(path)).readlines()
+    lines = io.StringIO(unicodedata.normalize("NFC", read_text(path))).readlines()
     try:
         start, separator = _find_header(lines, required, path)
         reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)

@@ -52,6 +52,8 @@ def average_precision(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
     """PxAP from histograms pooled over images, along the last axis."""
     inside, outside = inside[..., ::-1], outside[..., ::-1]
     found = inside.cumsum(-1)
-    precision = found / np.maximum(found + outside.cumsum(-1), 1)
+    chosen = outside.cumsum(-1)
+    chosen += found
+    precision = np.divide(found, np.maximum(chosen, 1, out=chosen), out=chosen)
     with np.errstate(invalid="ignore"):
-        return (precision * inside).sum(-1) / found[..., -1]
+        return np.einsum("...i,...i", precision, inside) / found[..., -1]
