@@ -32,6 +32,7 @@ _HOMES = {
     ),
     **dict.fromkeys(("Recognition", "read_matrix"), "analysis.recognition"),
     "compare": "analysis.report.compare",
+    "train": "runner.train",
     "download": "stimuli.download",
     "load_images": "stimuli.folders",
     "Power": "stats.power",

@@ -42,7 +42,8 @@ class Column:
     label: str
     benchmark: Benchmark
     entries: dict[str, Entry]
-    people: str = ""  # in the column of a study on another column's stimuli: who answered
+    people: bool = False  # whether it is a study on another column's stimuli
+    description: str = ""  # of the whole ranking, even if only some models are kept
 
     @property
     def headline(self) -> Headline:
@@ -56,12 +57,6 @@ class Column:
     def title(self) -> str:
         number = self.label.replace(HUMAN, "").partition("#")[2]
         return self.headline.title + f", set {number}" * bool(number)
-
-    @property
-    def description(self) -> str:
-        if self.people:
-            return f"{self.people} Intervals are over participants and images."
-        return self.benchmark.describe(self.scored)
 
     @property
     def scored(self) -> list[Result]:
@@ -105,6 +100,7 @@ def score_column(label: str, group: Group, resamples: int) -> Column:
     benchmark = benchmark_class(first.benchmark).parse(first.settings, first.benchmark)
     column = Column(label, benchmark, {name: Entry(*pair, []) for name, pair in group.items()})
     ranked, headline = [result.subject for result in column.scored], benchmark.headline
+    column.description = benchmark.describe(column.scored)
     bootstrap = Bootstrap(first.data.items, resamples)
     for entry in column.entries.values():
         if entry.result.status == "ok":
@@ -159,6 +155,9 @@ def study_columns(base: Column, studies: Sequence[StudyFolder], resamples: int) 
                 base.entries[name], scores=own if own and seen[name] == everything else partial
             )
         label = base.label + HUMAN + f"#{len(columns) + 1}" * bool(columns)
-        people = f"Participants: {humans['observer'].nunique()}, at {viewing}."
-        columns.append(Column(label, base.benchmark, entries, people))
+        description = (
+            f"Participants: {humans['observer'].nunique()}, at {viewing}. Intervals are over "
+            "participants and images."
+        )
+        columns.append(Column(label, base.benchmark, entries, True, description))
     return columns

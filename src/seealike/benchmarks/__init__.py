@@ -7,7 +7,10 @@ from seealike.benchmarks.base import Benchmark
 from seealike.core.errors import SeealikeError, suggest
 
 GROUP = "seealike.benchmarks"
-BUILT_IN = ("clean", "metamers", "masking", "scrambling", "localization", "behavior")
+BUILT_IN = (
+    *("clean", "metamers", "masking", "scrambling", "localization", "concepts"),
+    *("behavior", "robustness", "brain"),
+)
 
 
 @cache

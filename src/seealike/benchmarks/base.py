@@ -28,6 +28,12 @@ class Headline:
     meaning: str
     evidence: Evidence = "model"
 
+    @property
+    def grounds(self) -> str:
+        """What a sentence about this metric must add, unless people answered."""
+        clauses = {"human": "", "proxy": ", as judged by other models rather than people"}
+        return clauses.get(self.evidence, ", a measure in which no people took part")
+
 
 @dataclass(frozen=True)
 class Plot:
@@ -109,6 +115,11 @@ class Benchmark(Settings):
     needs_clean_accuracy: ClassVar[bool] = True  # a model near chance is not scored
 
     images: PositiveInt | None = None  # how many source images; all by default
+
+    @property
+    def shortened(self) -> bool:
+        """Whether these settings are too short for a research result, whatever the suite."""
+        return False
 
     def select(self, data: StimulusSet) -> Sequence[Item]:
         """The source items. Raise `Unsupported` if the data set lacks what is needed."""

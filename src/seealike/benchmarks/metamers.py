@@ -84,6 +84,10 @@ class Metamers(Benchmark):
     def recipe(self) -> Protocol:
         return replace(PROTOCOLS[self.protocol], **self.departures)  # type: ignore[arg-type]
 
+    @property
+    def shortened(self) -> bool:
+        return self.protocol == "demo" or self.recipe.steps < PROTOCOLS[self.protocol].steps
+
     def null_items(self, data: StimulusSet) -> Sequence[Item]:
         """The images of the null. They come from the whole set, however few get metamers."""
         source = load_images(self.null_data) if self.null_data else data

@@ -8,8 +8,7 @@ from typing import Any
 
 import seealike
 from seealike.core.errors import SeealikeError
-
-DEMO = "This is a demonstration (shortened settings or the sample), not a research result."
+from seealike.core.records import DEMO
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
@@ -22,7 +21,8 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 def _print_results(results: "seealike.Results") -> int:
     board = results.board
-    rows = [["model", *(column.label for column in board.columns)]]
+    marks = {"proxy": " (proxy)"}
+    rows = [["model", *(c.label + marks.get(c.headline.evidence, "") for c in board.columns)]]
     for name in board.order:
         rows.append([name])
         for column in board.columns:
@@ -85,6 +85,11 @@ def metamers(stages: list[str], settings: Sequence[tuple[str, str]] = (), **argu
     print(f"\n{rows['accepted'].sum()} of {len(rows)} accepted, against a null of "
           f"{rows['null_pairs'].iloc[0]:,} pairs.")  # fmt: skip
     print(f"Verdicts:      {out / 'metamers.csv'}\nContact sheet: {out / 'contact_sheet.png'}")
+    return 0
+
+
+def train(settings: Sequence[tuple[str, str]] = (), **arguments: Any) -> int:
+    print(seealike.train(settings=dict(settings), **arguments))
     return 0
 
 

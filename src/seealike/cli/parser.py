@@ -7,6 +7,7 @@ from typing import Any
 
 MODEL = "a registry or timm name, torchvision:NAME or file.py:function; add @FILE for a checkpoint"
 DATA = "class folders or a folder with labels.csv; 'sample' is the embedded one"
+DEVICE = "cuda, cuda:1, mps or cpu (default: the first present)"
 
 
 def positive(text: str) -> int:
@@ -33,7 +34,7 @@ def _model_flags(parser: argparse.ArgumentParser, batch: bool = True) -> None:
     )
     own.add_argument("--classes", metavar="FILE", help="the class of each output, one a line")
     hardware = parser.add_argument_group("hardware")
-    hardware.add_argument("--device", help="cuda, cuda:1, mps or cpu (default: the first present)")
+    hardware.add_argument("--device", help=DEVICE)
     if batch:
         hardware.add_argument("--batch", type=positive, metavar="N", help="images at once")
 
@@ -111,7 +112,7 @@ def build_parser() -> argparse.ArgumentParser:
         help=f"{MODEL}; or a TOML list",
     )
     add("-b", "--benchmark", dest="benchmarks", action="append", metavar="BENCHMARK",
-        help="metamers, masking, scrambling, localization or behavior")  # fmt: skip
+        help="metamers, masking, scrambling, localization, concepts, behavior, robustness or brain")  # fmt: skip
     add("--data", metavar="PATH", help=DATA)
     add("--humans", metavar="PATH", help="model-vs-human's trial files, for behavior")
     add("--limit", type=positive, metavar="N", help="use N images, spread over the classes")
@@ -119,6 +120,12 @@ def build_parser() -> argparse.ArgumentParser:
         help="change a setting, like metamers.protocol=fast")  # fmt: skip
     add("--out", metavar="DIR", help="the results folder (default: results)")
     _model_flags(run)
+    add = run.add_argument_group("many machines").add_argument
+    add("--cluster", choices=["slurm", "local"], help="submit the missing work as a job array")
+    add("--partition", metavar="NAME", help="of the cluster")
+    add("--gpus", type=int, metavar="N", help="for each task of the array")
+    add("--time", metavar="LIMIT", help="for each task, in Slurm's notation")
+    add("--shard", type=station, metavar="I/N", help="do part I of N, for any other scheduler")
 
     add = command("models", "list the registry").add_argument
     add("pattern", nargs="?", metavar="PATTERN", help="part of a name, family or regime")
@@ -144,6 +151,14 @@ def build_parser() -> argparse.ArgumentParser:
     add("--seed", type=int, metavar="N", help="of the starting noise (default: 0)")
     add("--out", metavar="DIR", required=True)
     _model_flags(metamers)
+
+    add = command("train", "train a model from a recipe").add_argument
+    add("recipe", metavar="RECIPE", help="a TOML file, such as those in models/")
+    add("--data", metavar="PATH", help="in place of the recipe's")
+    add("--set", dest="settings", type=assignment, action="append", metavar="KEY=VALUE",
+        help="change a setting of the recipe, like epochs=3")  # fmt: skip
+    add("--device", help=DEVICE)
+    add("--out", metavar="DIR", help="the trained model's folder")
 
     add = command("leaderboard", "rebuild the leaderboard from results folders").add_argument
     add("folders", nargs="+", metavar="DIR")

@@ -20,6 +20,8 @@ Status = Literal[
     "other_settings",  # scored only on other stimuli or settings than the column's
 ]
 
+DEMO = "This is a demonstration (shortened settings or the sample), not a research result."
+
 # People and models answer into the same table. `time` is a response time in seconds.
 TRIAL_COLUMNS = (
     *("observer", "observer_kind", "stimulus", "item", "condition", "generator", "stage"),

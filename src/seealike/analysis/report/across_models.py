@@ -127,7 +127,7 @@ def group_section(board: Board, groups: Groups | None) -> Section | None:
     columns = ["benchmark", "group", "other", "models", "other_models", "difference", "low", "high"]
     found = pd.DataFrame(rows, columns=[*columns, "p", "hedges_g", "reason"])
     found.insert(9, "p_holm", found.groupby("benchmark")["p"].transform(holm))
-    higher = {column.label: column.headline.higher_is_better for column in board.columns}
+    metrics = {column.label: column.headline for column in board.columns}
     for row in found.itertuples():
         a = f"{row.group} ({count(row.models, 'model')})"
         b = f"{row.other} ({count(row.other_models, 'model')})"
@@ -136,14 +136,15 @@ def group_section(board: Board, groups: Groups | None) -> Section | None:
                 f"On {row.benchmark}, {a} and {b} cannot be tested. {row.reason}"
             )
             continue
-        way = "more" if (row.difference > 0) == higher[row.benchmark] else "less"
+        metric = metrics[row.benchmark]
+        way = "more" if (row.difference > 0) == metric.higher_is_better else "less"
         verdict = (
             f"scores as {way} human-like than" if row.p_holm < ALPHA else "cannot be told from"
         )
         section.findings.append(
-            f"On {row.benchmark}, {a} {verdict} {b}: a difference of {figure(row.difference)} (95% "
-            f"interval {span(row.low, row.high)}; g = {row.hedges_g:z.2f}; "
-            f"{p_clause(row.p_holm, 'Holm p')})."
+            f"On {row.benchmark}{metric.grounds}, {a} {verdict} {b}: a difference of "
+            f"{figure(row.difference)} (95% interval {span(row.low, row.high)}; "
+            f"g = {row.hedges_g:z.2f}; {p_clause(row.p_holm, 'Holm p')})."
         )
     section.tables.append(Table("groups", "Differences between the groups' mean headlines.", found))
     if len(drawn := found.dropna(subset="low")):

@@ -17,6 +17,7 @@ from seealike.analysis.report.parts import Section
 from seealike.analysis.report.planning import power_section
 from seealike.analysis.report.studies import recognition_in, study_sections
 from seealike.analysis.report.writing import Report, write_report
+from seealike.benchmarks.base import correct
 from seealike.benchmarks.panel import stimuli_of
 from seealike.core.errors import SeealikeError, some, suggest
 from seealike.core.labels import display, fold, vocabulary
@@ -31,7 +32,7 @@ def _own_matrix(column: Column) -> pd.DataFrame | None:
     if (trials := column.table("trials")) is None:
         return None
     trials = trials[(trials["observer_kind"] == "model") & (trials["condition"] != "natural")]
-    right = (trials["response"] == trials["target"]).rename("accuracy")
+    right = correct(trials).rename("accuracy")
     keys = [trials[key] for key in ("model", "stage", "observer")]
     return right.groupby(keys, sort=False).mean().reset_index()
 

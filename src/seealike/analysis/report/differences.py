@@ -46,10 +46,7 @@ def _sentence(column: Column, row: Any) -> str:
     title = column.headline.title.lower()
     if row.p_holm >= ALPHA:
         return f"{row.model} and {row.other} cannot be told apart on {title}: {numbers}"
-    grounds = {
-        "human": "",
-        "proxy": ", as judged by other models rather than people",
-    }.get(column.headline.evidence, ", a measure in which no people took part")
+    grounds = column.headline.grounds
     return f"{row.model} is more human-like than {row.other} on {title}{grounds}: {numbers}"
 
 
@@ -144,7 +141,8 @@ def ranks_section(board: Board, resamples: int) -> Section:
                 if len(top) == 1
                 else f"any of {', '.join(top)} could rank first"
             )
-            section.findings.append(f"On {column.headline.title.lower()}, {verdict}.")
+            headline = column.headline
+            section.findings.append(f"On {headline.title.lower()}{headline.grounds}, {verdict}.")
     if not section.findings:
         section.findings.append("No benchmark has two models to rank.")
     if len(ranks := board.ranks):

@@ -11,10 +11,10 @@ from seealike.analysis import figures
 from seealike.analysis.pages import data_uri, render_page
 from seealike.analysis.report.markup import latex, latex_table, markdown, markdown_table
 from seealike.analysis.report.parts import Section
+from seealike.core.records import DEMO
 from seealike.core.text import csv_bytes
 from seealike.store.files import write_atomic
 
-DEMO = "These are demonstration runs, on shortened settings or the sample: not a research result."
 WRITTEN = ".written"  # lists the files of the last report, so that no stale one stays behind
 
 
