@@ -75,12 +75,14 @@ class Cut(nn.Module):
 
     def _reach(self, inputs: Tensor) -> Tensor:
         def stop(tensor: Tensor) -> Tensor:
-            raise _Reached(tensor)
+            raise _Reached(tensor, self)
 
         try:
             with intercept(self.net, self.site, stop):
                 self.net(inputs)
         except _Reached as reached:
+            if reached.args[1] is not self:  # it is meant for a cut around this one
+                raise
             return reached.args[0]
         raise SeealikeError(f"The forward pass did not reach '{self.site}'.")
 

@@ -119,13 +119,14 @@ class Model(nn.Module):
         """The model up to a stage: pixels in, that stage's activations out."""
         return nn.Sequential(self.preprocess, Cut(self.net, self.stage(stage)[1])).eval()
 
-    def _example(self) -> Tensor:
+    def example(self) -> Tensor:
+        """A fixed batch as the network takes it, after the preprocessing."""
         return self.preprocess(probe_images().to(self.preprocess.mean.device))
 
     @cached_property
     def anatomy(self) -> Anatomy:
         try:
-            return Anatomy(self.net, self._example())
+            return Anatomy(self.net, self.example())
         except (RuntimeError, AssertionError, TypeError, ValueError) as error:
             size = self.preprocess.recipe["input_size"]
             raise SeealikeError(
@@ -190,7 +191,7 @@ class Model(nn.Module):
             "parameters": sum(parameter.numel() for parameter in self.net.parameters()),
         }
         classes = self.classes  # also shows that the network runs
-        computation = self.architecture or identity.computation_key(self.net, self._example())
+        computation = self.architecture or identity.computation_key(self.net, self.example())
         key = digest(tensors, computation, self.preprocess.recipe, classes)
         ordered = sorted(tensors.values(), reverse=True)
         return Subject(

@@ -78,7 +78,8 @@ def _watch(net: nn.Module, example: Tensor) -> Call:
         for path, module in net.named_modules():
             if path and not isinstance(module, torch.jit.ScriptModule):
                 hooks.enter_context(module.register_forward_pre_hook(partial(enter, path)))
-                hooks.enter_context(module.register_forward_hook(leave))
+                # Also when a cut ends the pass, which leaves the modules around it no output.
+                hooks.enter_context(module.register_forward_hook(leave, always_call=True))
         stack[0].output = keep(net(example))
     return stack[0]
 
@@ -135,6 +136,7 @@ class Anatomy:
         if root.output is None or root.output.ndim != 2:
             raise SeealikeError("The model must return logits of shape (images, classes).")
         calls = list(root.walk())
+        self._order = [call.path for call in calls]
         self.outputs = root.output.shape[1]
         self._calls = Counter(call.path for call in calls)
         leaves = [call.output for call in calls if not call.children and call.output is not None]
@@ -155,6 +157,17 @@ class Anatomy:
             hint = suggest(path, self._calls)
             raise SeealikeError(f"The model has no stage or module '{path}' that runs.{hint}")
         return Site(path, path != text, self._calls[path])
+
+    def precedes(self, site: Site, other: Site) -> bool:
+        """Whether the tensor at `site` has been computed when that at `other` has."""
+
+        def moment(site: Site) -> float:
+            end = [i for i, path in enumerate(self._order) if path == site.module][site.calls - 1]
+            while site.is_input and end and self._order[end - 1].startswith(f"{site.module}."):
+                end -= 1
+            return end - 0.5 * site.is_input
+
+        return moment(site) <= moment(other)
 
     @staticmethod
     def _site_of(call: Call, calls: list[Call], is_input: bool = False) -> Site:
