@@ -65,7 +65,7 @@ class Engine:
         self._networks: dict[object, Network] = {}
 
     @cached_property
-    def _placed(self) -> nn.ModuleList:
+    def placed(self) -> nn.ModuleList:
         """The preprocessing and the network on the device. The caller's model stays put."""
         parts = nn.ModuleList([self.model.preprocess, self.model.net])
         here = self.model.preprocess.mean.device == self.device
@@ -74,13 +74,13 @@ class Engine:
     @cached_property
     def _trace(self) -> graph.Trace | None:
         try:
-            return graph.Trace(self._placed[1])
+            return graph.Trace(self.placed[1])
         except Exception as error:
             log.debug("%s cannot be traced. %s", self.model.spec.name, describe(error))
             return None
 
     def _build(self, site: Site, purpose: str, dtype: torch.dtype, form: str) -> Network:
-        preprocess, net = self._placed
+        preprocess, net = self.placed
         body: nn.Module
         if form in ("fused", "folded"):
             assert self._trace
