@@ -1,30 +1,74 @@
-"""Loading a user's checkpoint whole, or not at all."""
+"""Fetching a published checkpoint, and loading any checkpoint whole, or not at all."""
 
 import argparse
+import http.client
 import pickle
+import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import urlsplit
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from seealike.core.errors import SeealikeError, describe, some
+from seealike.core.progress import log
 from seealike.models.spec import ModelSpec
 
 State = dict[str, Tensor]
 COUNTERS = ("num_batches_tracked", "n_averaged")  # kept by training, unused by inference
 
 
-def _read(spec: ModelSpec) -> object:
-    assert spec.checkpoint
-    path = spec.checkpoint.expanduser()
+def published_file(spec: ModelSpec) -> Path:
+    """The file at the spec's `url`, downloaded once into the folder where torch keeps its own."""
+    path = Path(torch.hub.get_dir(), "checkpoints", PurePosixPath(urlsplit(spec.url).path).name)
+    if not path.is_file():
+        log.info("%s: downloading %s", spec.name, spec.url)
+        stamp = re.search(r"-([0-9a-f]{8,})\.", path.name)  # by convention, its SHA-256 begins so
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            torch.hub.download_url_to_file(spec.url, str(path), stamp and stamp[1])
+        except (OSError, RuntimeError, ValueError, http.client.HTTPException) as error:
+            raise SeealikeError(
+                f"Cannot download the weights of {spec.name} from {spec.url} ({error}). Fetch the "
+                f"file elsewhere and put it at {path}."
+            ) from None
+    return path
+
+
+class _Inert:
+    """Stands in for any class or function that a checkpoint names, and does nothing."""
+
+    def __init__(self, *arguments: object) -> None: ...
+
+    def __setstate__(self, state: object) -> None: ...
+
+
+def _read_tensors(path: Path, skip_objects: bool) -> object:
+    """Read without running code. Published files often hold a trainer's objects as well."""
+    allowed: list[Any] = [argparse.Namespace]
+    while True:
+        try:
+            with torch.serialization.safe_globals(allowed):
+                return torch.load(path, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError as error:
+            refused = re.search(r"GLOBAL (\S+) was not an allowed", str(error))
+            if not (skip_objects and refused) or (_Inert, refused[1]) in allowed:
+                raise
+            allowed += [(_Inert, refused[1]), (_Inert, f"builtins.{refused[1]}")]
+
+
+def _read(path: Path, spec: ModelSpec) -> object:
     if not path.is_file():
         raise SeealikeError(f"There is no checkpoint file {path}.")
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
-        with torch.serialization.safe_globals([argparse.Namespace]):
-            return torch.load(path, map_location="cpu", weights_only=not spec.allow_pickle)
+        if spec.allow_pickle:
+            return torch.load(path, map_location="cpu", weights_only=False)
+        return _read_tensors(path, skip_objects=bool(spec.url))
     except pickle.UnpicklingError:
         raise SeealikeError(
             f"{path} is damaged, or holds Python objects that could run code when loaded. Save "
@@ -81,15 +125,22 @@ def _choose(saved: State, wanted: State, spec: ModelSpec) -> str:
     return first
 
 
-def load_checkpoint(net: nn.Module, spec: ModelSpec) -> str:
-    """Fill every tensor of `net` from the spec's checkpoint, and say which weights were taken."""
-    saved = _without_counters(dict(_flatten(_read(spec))))
+def load_checkpoint(net: nn.Module, spec: ModelSpec, unused: tuple[str, ...] = ()) -> str:
+    """Fill every tensor of `net` from the spec's checkpoint, and say which weights were taken.
+
+    Keys that start as one of `unused` may be left over.
+    """
+    assert spec.checkpoint
+    saved = _without_counters(dict(_flatten(_read(spec.checkpoint.expanduser(), spec))))
     wanted = _without_counters(net.state_dict())
     prefix = _choose(saved, wanted, spec)
     state = {key.removeprefix(prefix): saved[key] for key in saved if key.startswith(prefix)}
+    for key in state.keys() - wanted.keys():  # a part of the network that was made DataParallel
+        if (plain := key.replace(".module.", ".")) in wanted and plain not in state:
+            state[plain] = state.pop(key)
     problems = {
         "missing": [key for key in wanted if key not in state],
-        "not in the model": [key for key in state if key not in wanted],
+        "not in the model": [k for k in state if k not in wanted and not k.startswith(unused)],
         "of another shape": [
             f"{key} {tuple(state[key].shape)} for {tuple(wanted[key].shape)}"
             for key in wanted
@@ -100,5 +151,4 @@ def load_checkpoint(net: nn.Module, spec: ModelSpec) -> str:
         raise SeealikeError(f"{spec.checkpoint} fits the model only in part; {'; '.join(listed)}.")
     for key, tensor in wanted.items():
         tensor.copy_(state[key])
-    assert spec.checkpoint
     return spec.checkpoint.name + (f", entry '{prefix.removesuffix('.')}'" if prefix else "")

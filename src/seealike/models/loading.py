@@ -11,14 +11,16 @@ from torch import nn
 from seealike.core.errors import SeealikeError, describe, suggest
 from seealike.core.keys import digest
 from seealike.core.progress import log
-from seealike.models import registry
-from seealike.models.checkpoint import load_checkpoint
+from seealike.models import registry, surgery, trained
+from seealike.models.architectures import ARCHITECTURES
+from seealike.models.checkpoint import load_checkpoint, published_file
 from seealike.models.model import Model, read_classes
-from seealike.models.spec import ModelSpec
+from seealike.models.spec import NORMALIZATIONS, ModelSpec
+from seealike.models.zero_shot import from_open_clip
 
 
 def load_model(name: str | ModelSpec, pretrained: bool = True, **fields: Any) -> Model:
-    """Load a registry name, a timm name, `torchvision:NAME` or `file.py:function`.
+    """Load a registry name, a timm name, `LIBRARY:NAME`, `file.py:function` or a trained folder.
 
     `fields` are those of `ModelSpec`, such as `checkpoint` or `normalization`.
     """
@@ -28,28 +30,64 @@ def load_model(name: str | ModelSpec, pretrained: bool = True, **fields: Any) ->
 
 def build(spec: ModelSpec, pretrained: bool = True, seed: int = 0) -> Model:
     """Build a spec's model. Tensors that nothing loads are drawn from `seed`."""
-    download = pretrained and spec.checkpoint is None
+    download = pretrained and not (spec.checkpoint or spec.url)  # the library's own weights
+    published = published_file(spec) if pretrained and spec.url and not spec.checkpoint else None
+    is_trained = Path(spec.origin).is_absolute() and trained.read_record(spec.origin)
+    loader = LOADERS.get(spec.origin.split(":")[0], _from_timm)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        if spec.code:
+        if is_trained:
+            net, weights = surgery.restore(spec, build)
+        elif spec.code:
             net, weights = _from_file(*spec.code), f"built by {spec.code[1]}()"
-        elif spec.origin.startswith("torchvision:"):
-            net, weights = _from_torchvision(spec, download)
         else:
-            net, weights = _from_timm(spec, download)
+            net, weights = loader(spec, download)
     if isinstance(net, Model):  # the user's function declared its own preprocessing
         declared = net.spec.model_copy(update={"checkpoint": None})  # that one is loaded already
         net, spec = net.net, ModelSpec(**declared.updated(spec.updated({"source": spec.origin})))
-    if spec.checkpoint:
-        weights = load_checkpoint(net, spec)
+    # `classes` ask for a head, which a checkpoint or training fills. Published weights have none.
+    headless = spec.headless and not (spec.classes and not download and not published)
+    unused = _remove_head(net) if headless and not spec.code else ()
+    spec = spec.model_copy(update={"headless": headless or getattr(net, "num_classes", 1) == 0})
+    if published:
+        load_checkpoint(net, spec.model_copy(update={"checkpoint": published}), unused)
+        weights = spec.url
+    elif spec.checkpoint and loader is not from_open_clip:  # which has read it, for both encoders
+        weights = load_checkpoint(net, spec, unused)
         log.info("%s: weights from %s.", spec.name, weights)
     if not spec.stages:
         spec = spec.model_copy(update={"stages": registry.paper_stages(spec)})
-    return Model.adopt(net, spec, weights, architecture="" if spec.code else spec.origin)
+    return Model.adopt(
+        net, spec, weights, architecture="" if spec.code or is_trained else spec.origin
+    )
 
 
 def _head_size(spec: ModelSpec, download: bool) -> dict[str, int]:
     return {"num_classes": len(read_classes(spec))} if spec.classes and not download else {}
+
+
+def _remove_head(net: nn.Module) -> tuple[str, ...]:
+    """Make a classifier return its features. Gives the prefix of the keys that went with it."""
+    if hasattr(net, "reset_classifier"):  # timm
+        net.reset_classifier(0)  # type: ignore[operator]
+        return (f"{net.pretrained_cfg.get('classifier')}.",)  # type: ignore[union-attr,operator]
+    *_, path = (path for path, module in net.named_modules() if isinstance(module, nn.Linear))
+    net.set_submodule(path, nn.Identity())
+    return (f"{path}.",)
+
+
+def _from_seealike(spec: ModelSpec, download: bool) -> tuple[nn.Module, str]:
+    name = spec.origin.removeprefix("seealike:")
+    if name not in ARCHITECTURES:
+        raise SeealikeError(f"seealike's architectures are {', '.join(ARCHITECTURES)}.")
+    if download:
+        raise SeealikeError(
+            f"{spec.origin} is an architecture without weights. Give a name from `seealike "
+            f"models`, or write {spec.origin}@FILE."
+        )
+    net: Any = ARCHITECTURES[name](**_head_size(spec, download))
+    net.pretrained_cfg = dict(zip(("mean", "std"), NORMALIZATIONS["imagenet"], strict=True))
+    return net, "untrained"
 
 
 def _from_timm(spec: ModelSpec, download: bool) -> tuple[nn.Module, str]:
@@ -62,14 +100,22 @@ def _from_timm(spec: ModelSpec, download: bool) -> tuple[nn.Module, str]:
             hint = suggest(name, [*registry.registry(), *published, *timm.list_models()])
             raise SeealikeError(
                 f"There is no model '{name}'.{hint} Give a name from `seealike models`, a timm "
-                "name, torchvision:NAME or file.py:function."
+                "name, torchvision:NAME, file.py:function or a folder from `seealike train`."
             )
+    arguments = _head_size(spec, download)
+    if (
+        spec.input_size
+        and ":" not in name
+        and timm.get_pretrained_cfg_value(name, "fixed_input_size")
+    ):
+        arguments["img_size"] = spec.input_size  # timm resamples the position embedding
     try:
-        net = timm.create_model(name, pretrained=download, **_head_size(spec, download))
+        net = timm.create_model(name, pretrained=download, **arguments)
     except Exception as error:
+        repository = ":" not in name and timm.get_pretrained_cfg_value(name, "hf_hub_id")
         raise SeealikeError(
-            f"Cannot get the weights of {name} from huggingface.co. If you have them as a file, "
-            f"write {name}@FILE. ({describe(error).splitlines()[0]})"
+            f"Cannot get the weights of {name} from https://huggingface.co/{repository or ''}. If "
+            f"you have them as a file, write {name}@FILE. ({describe(error).splitlines()[0]})"
         ) from None
     source = net.pretrained_cfg.get("hf_hub_id") or net.pretrained_cfg.get("url") or name
     return net, source if download else "untrained"
@@ -104,6 +150,13 @@ def _from_torchvision(spec: ModelSpec, download: bool) -> tuple[nn.Module, str]:
         "input_size": transform.crop_size,
     }
     return net, f"torchvision {weights}" if download else "untrained"
+
+
+LOADERS = {
+    "seealike": _from_seealike,
+    "torchvision": _from_torchvision,
+    "open_clip": from_open_clip,
+}
 
 
 def _from_file(file: Path, function: str) -> nn.Module:

@@ -9,6 +9,7 @@ from typing import Any
 
 from seealike.core.errors import SeealikeError
 from seealike.core.settings import read_toml
+from seealike.models import trained
 from seealike.models.spec import ModelSpec
 
 BUILT_IN = Path(__file__).with_name("registry.toml")
@@ -39,14 +40,20 @@ def paper_stages(spec: ModelSpec) -> dict[str, str]:
     return read_toml(BUILT_IN)["stages"].get(spec.origin.split(".")[0], {})
 
 
-def resolve(entry: str | Mapping[str, Any], where: str = "The model") -> ModelSpec:
-    """The spec for `SOURCE`, `SOURCE@CHECKPOINT` or a table of fields."""
+def resolve(
+    entry: str | Mapping[str, Any], where: str = "The model", start: Path = Path()
+) -> ModelSpec:
+    """The spec for `SOURCE`, `SOURCE@CHECKPOINT` or a table of fields.
+
+    The path of a trained model's folder begins at `start`.
+    """
     fields = {"name": entry} if isinstance(entry, str) else dict(entry)
-    source, _, checkpoint = str(fields.get("source") or fields.get("name", "")).partition("@")
+    text = str(fields.get("source") or fields.get("name", ""))
+    source, _, checkpoint = (text, "", "") if trained.spec_of(text, start) else text.partition("@")
     fields = {"name": fields.get("source")} | fields | {"source": source}
     if checkpoint:
         fields["checkpoint"] = checkpoint
-    if known := registry().get(source):
+    if known := registry().get(source) or trained.spec_of(source, start):
         # With other weights, the registry's account of the training no longer holds.
         dropped = CREDITS - fields.keys() if fields.get("checkpoint") else set()
         inherited = known.updated(fields | {"source": known.origin})
@@ -66,8 +73,9 @@ def resolve_list(entries: object, file: Path) -> list[ModelSpec]:
     entries = [entries] if isinstance(entries, str | dict) else entries
     if not isinstance(entries, list) or not all(isinstance(e, str | dict) for e in entries):
         raise SeealikeError(f"{file} needs `models`: a list of names, or [[models]] tables.")
+    folder = file.absolute().parent
     return [
-        resolve(entry, f"Model {number} in {file}").anchored(file.absolute().parent)
+        resolve(entry, f"Model {number} in {file}", folder).anchored(folder)
         for number, entry in enumerate(entries, 1)
     ]
 

@@ -23,10 +23,12 @@ class ModelSpec(Settings):
     """A model's source, preprocessing and credits. docs/models.md describes each field."""
 
     name: str = Field(min_length=1)
-    source: str = ""  # a timm name, torchvision:NAME or file.py:function; by default the name
+    source: str = ""  # a timm name, LIBRARY:NAME or file.py:function; by default the name
+    url: str = ""  # of published weights, in place of the library's; a checkpoint outranks it
     checkpoint: Path | None = None
     checkpoint_entry: str = ""
     allow_pickle: bool = False
+    headless: bool = False  # it returns features, and needs a trained read-out to be scored
 
     normalization: Normalization | None = None
     mean: Triple | None = None
