@@ -10,13 +10,13 @@ import pandas as pd
 
 from seealike.analysis.board import Board
 from seealike.analysis.leaderboard import write_leaderboard
-from seealike.benchmarks.job import Job
 from seealike.benchmarks.metamers import Metamers
 from seealike.core.errors import SeealikeError, suggest
 from seealike.runner.metamers import export_metamers
-from seealike.runner.suite import load_suite
+from seealike.runner.order import Order, load_labelled
+from seealike.runner.resources import Cluster
+from seealike.runner.suite import Suite, load_suite
 from seealike.stimuli.folders import load_images
-from seealike.stimuli.sets import StimulusSet
 from seealike.store.store import Store
 
 if TYPE_CHECKING:
@@ -70,6 +70,11 @@ def run(
     out: Folder = "results",
     device: str | None = None,
     batch: int | None = None,
+    shard: str | tuple[int, int] | None = None,
+    cluster: str | None = None,
+    partition: str | None = None,
+    gpus: int | None = None,
+    time: str | int | None = None,
     **model_options: Any,
 ) -> Results:
     """Score what is missing from `out`, then write its `scores.csv` and `leaderboard.html`.
@@ -78,6 +83,9 @@ def run(
     dictionary from names to them. `humans` are model-vs-human's trial files, for the behavior
     benchmark. `settings` has keys like "metamers.steps". `model_options`
     are `ModelSpec` fields for your own models, such as `normalization="imagenet"`.
+
+    `shard="2/8"` does one part of the work. `cluster="slurm"` submits it as a job array, with
+    `partition`, `gpus` and `time` over the suite's.
     """
     if not isinstance(suite, str | Path):
         raise SeealikeError("The first argument is the suite. Pass models as `models=...`.")
@@ -88,17 +96,32 @@ def run(
         overrides["behavior.humans"] = str(humans)
         names = names or (plan.benchmarks if "behavior" in plan.benchmarks else ["behavior"])
     configured = plan.configure(names, limit, overrides)
+    flags = {"partition": partition, "gpus": gpus, "time": time}
+    flags = {key: value for key, value in flags.items() if value is not None}
+    if flags and not cluster:
+        raise SeealikeError(f"--{next(iter(flags))} is for a cluster: add --cluster slurm.")
+    if cluster and shard:
+        raise SeealikeError("--cluster cuts its own shards. Leave out --shard.")
+    resources = Cluster.parse(plan.cluster.model_dump() | flags, "The cluster")
     # A folder of the caller's own that is called "sample" is not the embedded one.
-    images = _labelled(Path(data) if data and Path(data).is_dir() else data or plan.data)
+    source = Path(data).absolute() if data and Path(data).is_dir() else data or plan.data
+    values = {
+        "suite": plan.model_copy(update={"data": str(source), "cluster": resources}),
+        "settings": {benchmark.name: benchmark.model_dump(mode="json") for benchmark in configured},
+        "out": Path(out),
+        "device": device,
+        "batch": batch,
+    }
+    order = Order.parse(values | ({} if shard is None else {"shard": shard}), "The run")
+    images = order.images()
 
-    from seealike.runner.run import Run
+    from seealike.runner.dispatch import dispatch
     from seealike.runner.selection import select_models
 
     with _gradients_allowed():
         if not (chosen := select_models(plan.models if models is None else models, model_options)):
             raise SeealikeError("There are no models to run. Name one with -m, or in the suite.")
-        store = Store(out, create=True)
-        problems = Run(plan, configured, images, store, device, batch).execute(chosen)
+        problems = dispatch(order, images, chosen, cluster)
     results = leaderboard(out)
     return Results(results.board, results.page, problems)
 
@@ -125,10 +148,13 @@ def check(
 ) -> list["Finding"]:
     """Check a model's weights, labels, normalisation, stages and gradients, and time a suite."""
     from seealike.runner.check import Checkup
+    from seealike.runner.run import Run
+    from seealike.runner.selection import select_model
 
-    benchmarks, images = load_suite(suite).configure((), None, {}), _labelled(data)
+    benchmarks, images = load_suite(suite).configure((), None, {}), load_labelled(data)
     with tempfile.TemporaryDirectory() as scratch, _gradients_allowed():
-        job = _start(model, model_options, images, Store(scratch, create=True), device)
+        run = Run(Suite(), (), images, Store(scratch, create=True), device)
+        job = run.start(select_model(model, model_options))
         return Checkup(job).findings(benchmarks[1:], Path(suite).stem)
 
 
@@ -152,9 +178,13 @@ def make_metamers(
     values = {"stages": stages, "images": limit} | dict(settings or {})
     benchmark, images = Metamers.parse(values, "metamers"), load_images(data)
     benchmark.null_items(images)
+
+    from seealike.runner.run import Run
+    from seealike.runner.selection import select_model
+
     with _gradients_allowed():
-        job = _start(model, model_options, images, Store(out, create=True), device, batch, seed)
-        return export_metamers(job, benchmark)
+        run = Run(Suite(seed=seed), (), images, Store(out, create=True), device, batch)
+        return export_metamers(run.start(select_model(model, model_options)), benchmark)
 
 
 def _gradients_allowed() -> Any:
@@ -162,32 +192,3 @@ def _gradients_allowed() -> Any:
     import torch
 
     return torch.inference_mode(False)
-
-
-def _labelled(data: Folder) -> StimulusSet:
-    if (images := load_images(data)).space == "unlabelled":
-        raise SeealikeError(
-            f"The images in {data} have no labels. Put them in one folder for each class, or "
-            "list them in a labels.csv with the columns file and label."
-        )
-    return images
-
-
-def _start(
-    model: Any,
-    options: Mapping[str, Any],
-    images: StimulusSet,
-    store: Store,
-    device: str | None,
-    batch: int | None = None,
-    seed: int = 0,
-) -> Job:
-    from seealike.models.engine import Engine
-    from seealike.models.loading import build
-    from seealike.models.spec import ModelSpec
-    from seealike.runner.selection import select_models
-
-    if len(chosen := select_models(model, options)) != 1:
-        raise SeealikeError(f"This takes one model, and {model} has {len(chosen)}.")
-    loaded = build(chosen[0]) if isinstance(chosen[0], ModelSpec) else chosen[0]
-    return Job(Engine(loaded, device, batch), images, store, seed)

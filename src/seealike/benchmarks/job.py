@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,13 +18,37 @@ from seealike.core.progress import progress
 from seealike.core.records import TRIAL_COLUMNS
 from seealike.stimuli.images import View
 from seealike.stimuli.sets import Item, StimulusSet
-from seealike.store.store import Store
+from seealike.store.store import Checkpoint, Store
 
 if TYPE_CHECKING:
     from seealike.models.engine import Engine
 
 EXAMPLES = 6  # source images kept with a result, for its page
 Unit = TypeVar("Unit")
+
+
+class Shard(NamedTuple):
+    """Part `number` of `parts`, counted from 1. Chunks are dealt to the parts in turn."""
+
+    number: int = 1
+    parts: int = 1
+
+    def owns(self, place: int) -> bool:
+        return place % self.parts + 1 == self.number
+
+    def split(self, ways: int) -> list["Shard"]:
+        """Smaller shards that between them own exactly what this one does."""
+        return [Shard(self.number + self.parts * way, self.parts * ways) for way in range(ways)]
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.parts}"
+
+
+WHOLE, NOTHING = Shard(1, 1), Shard(0, 1)  # a run that owns nothing finds out what is missing
+
+
+class Waiting(BaseException):
+    """Rows that other shards own are missing. No error, so `except Exception` lets it pass."""
 
 
 @dataclass
@@ -34,7 +59,10 @@ class Job:
     data: StimulusSet
     store: Store
     seed: int = 0
+    shard: Shard = WHOLE
     advance: Callable[[int], object] = field(default=int, repr=False)  # the running task's bar
+    _branch: tuple[int, int] = field(default=(0, 1), init=False)  # which of how many, in `each`
+    _checkpoints: list[Checkpoint] = field(default_factory=list, init=False)
 
     @property
     def name(self) -> str:
@@ -51,6 +79,29 @@ class Job:
     def task(self, *recipe: object) -> str:
         """The key of some work by this model. `recipe` is all else that changes its rows."""
         return digest(self.engine.model.subject.key, self.seed, *recipe)
+
+    def checkpoint(self, key: str) -> Checkpoint:
+        """A place for the state of the chunk being computed. It goes once the chunk is stored."""
+        self._checkpoints.append(self.store.checkpoint(key))
+        return self._checkpoints[-1]
+
+    def each(self, steps: Iterable[Callable[[], Any]]) -> list[Any]:
+        """The results of steps that do not depend on each other.
+
+        A shard stops at the first `rows` that it cannot complete. Here it goes on to do its part
+        of the other steps first.
+        """
+        steps, (branch, branches), found = list(steps), self._branch, []
+        try:
+            for index, step in enumerate(steps):
+                self._branch = branch + index * branches, branches * len(steps)
+                with suppress(Waiting):
+                    found.append(step())
+        finally:
+            self._branch = branch, branches
+        if len(found) < len(steps):
+            raise Waiting
+        return found
 
     def rows(
         self,
@@ -69,7 +120,8 @@ class Job:
 
         `compute` takes up to `chunk` units and returns rows whose `unit` column is their `key`.
         `fetch` runs a chunk ahead on other threads, to have its images decoded in time. `cost`
-        is what one unit counts on the progress bar.
+        is what one unit counts on the progress bar. A shard computes its own chunks, then raises
+        `Waiting` if others are missing.
         """
         place = {key(unit): index for index, unit in enumerate(units)}
         parts: list[pd.DataFrame] = []
@@ -80,15 +132,20 @@ class Job:
                 parts.append(stored)
                 done.update(stored["unit"])
 
-        # Cut from the whole list, so that a resumed run makes the batches of an unbroken one.
+        # Cut from the whole list, so that resumed and sharded runs batch as an unbroken one.
         distinct = [units[index] for index in sorted(place.values())]
         size = -(-len(distinct) // -(-len(distinct) // chunk))
         chunks = [distinct[start : start + size] for start in range(0, len(distinct), size)]
-        chunks = [todo for c in chunks if (todo := [unit for unit in c if key(unit) not in done])]
+        # Each model starts the deal elsewhere, or short tasks would all fall to the first shard.
+        first = int(self.task(), 16) + self._branch[0] * len(chunks)
+        own = [c for index, c in enumerate(chunks, first) if self.shard.owns(index)]
+        chunks = [todo for c in own if (todo := [unit for unit in c if key(unit) not in done])]
+        total, left = sum(map(len, own)), sum(map(len, chunks))
         unit_name = "image" if cost == 1 else "step"
+        self._checkpoints.clear()  # those of a chunk that failed stay on disk
         with (
             progress(
-                f"{self.name}: {title}", cost * len(place), cost * len(done), unit_name
+                f"{self.name}: {title}", cost * total, cost * (total - left), unit_name
             ) as bar,
             ThreadPoolExecutor(4) as pool,
         ):
@@ -100,7 +157,11 @@ class Job:
                 goal = bar.n + cost * len(todo)
                 parts.append(compute(todo))
                 self.store.add_rows(task, parts[-1])
+                while self._checkpoints:
+                    self._checkpoints.pop().remove()
                 bar.update(goal - bar.n)
+        if len(done) + left < len(place):
+            raise Waiting
         table = pd.concat(parts, ignore_index=True)
         order = np.argsort(table["unit"].map(place).to_numpy(), kind="stable")
         return table.iloc[order].reset_index(drop=True)

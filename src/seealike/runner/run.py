@@ -2,14 +2,14 @@
 
 import gc
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
 from seealike.benchmarks.base import Benchmark, Measured, correct
-from seealike.benchmarks.job import Job
+from seealike.benchmarks.job import NOTHING, WHOLE, Job, Shard, Waiting
 from seealike.core.errors import SeealikeError, Unsupported, describe
 from seealike.core.keys import digest
 from seealike.core.progress import log
@@ -28,7 +28,15 @@ from seealike.store.files import DiskError
 from seealike.store.store import Store
 
 # Settings that only say where the inputs are. The key of a ranking has the inputs themselves.
-BY_CONTENT = ("images", "humans", "null_data")
+BY_CONTENT = ("images", "humans", "null_data", "recordings")
+INCOMPLETE = {
+    "status": "incomplete",
+    "reason": "Some of the work is not here yet. With all shards in this folder, repeat the run.",
+}
+
+
+def name_of(model: ModelSpec | Model) -> str:
+    return model.name if isinstance(model, ModelSpec) else model.spec.name
 
 
 @dataclass
@@ -39,30 +47,33 @@ class Run:
     store: Store
     device: str | None = None
     batch: int | None = None
+    shard: Shard = WHOLE
     started: str = field(default_factory=lambda: datetime.now(UTC).isoformat("T", "microseconds"))
-    problems: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list, init=False)
+    keys: dict[str, str] = field(default_factory=dict, init=False)  # of each model's work
+    waiting: set[str] = field(default_factory=set, init=False)  # models and observers' benchmarks
 
     def execute(self, models: Sequence[ModelSpec | Model]) -> list[str]:
         """Compute what is missing. A failing model spares the rest; its problem is returned."""
         self._blanks  # noqa: B018  (wrong data or settings stop the run before any model loads)
         scored = set()
         for number, model in enumerate(models, 1):
-            name = model.name if isinstance(model, ModelSpec) else model.spec.name
-            log.info("Model %d of %d: %s", number, len(models), name)
-            scored |= self._measure(name, model)
+            log.info("Model %d of %d: %s", number, len(models), name_of(model))
+            scored |= self._measure(name_of(model), model)
             gc.collect()
         for benchmark in self.benchmarks:
-            if benchmark.name in scored:
+            if benchmark.name in scored and self.shard.parts == 1:
                 self._complete(benchmark)
         asked = {benchmark.name for benchmark in self.benchmarks} - {"clean"}
-        if asked and not asked & scored and not self.problems:
+        if asked and not asked & scored and not self.problems and not self.waiting:
             self.problems.append("No benchmark applies to these models and images.")
         return self.problems
 
     def start(self, model: str | ModelSpec | Model) -> Job:
         model = resolve(model) if isinstance(model, str) else model
         model = build(model) if isinstance(model, ModelSpec) else model
-        return Job(Engine(model, self.device, self.batch), self.data, self.store, self.suite.seed)
+        engine = Engine(model, self.device, self.batch)
+        return Job(engine, self.data, self.store, self.suite.seed, self.shard)
 
     @cached_property
     def _blanks(self) -> dict[str, Result]:
@@ -79,7 +90,7 @@ class Run:
                 items, inputs, verdict = [], None, {"status": "unsupported", "reason": str(error)}
             settings = benchmark.model_dump(mode="json")
             method = {key: value for key, value in settings.items() if key not in BY_CONTENT}
-            shortened = self.suite.demo and benchmark.name in self.suite.tables
+            demo = self.suite.demo and benchmark.name in self.suite.tables
             blanks[benchmark.name] = Result(
                 subject=Subject(name=""),
                 benchmark=benchmark.name,
@@ -90,7 +101,7 @@ class Run:
                     name=self.data.name, space=self.data.space, items=[item.id for item in items]
                 ),
                 protocol=digest(benchmark.name, benchmark.version, method, self.suite.seed, inputs),
-                demo=shortened or self.data.is_sample,
+                demo=demo or benchmark.shortened or (self.data.is_sample and bool(items)),
                 started=self.started,
                 provenance=provenance | {"title": self.suite.title},
                 **verdict,
@@ -120,6 +131,8 @@ class Run:
         """Run one model, and return the benchmarks that it has rows for."""
         subject = Subject(name=name)
         scored: set[str] = set()
+        protocols = [blank.protocol for blank in self._blanks.values()]
+        self.keys[name] = digest(name, protocols)
         try:
             job = self.start(model)
             subject = job.engine.model.subject
@@ -130,13 +143,19 @@ class Run:
                 self._save(benchmark.name, subject, Measured({}), **verdict)
             return scored
 
+        self.keys[name] = digest(subject.key, protocols)
         barred: dict[str, Any] = {}  # why benchmarks that need clean accuracy cannot go on
         for benchmark in self.benchmarks:
             measured, verdict = Measured({}), barred if benchmark.needs_clean_accuracy else {}
             if not verdict and self._blanks[benchmark.name].status == "ok":
+                # Clean accuracy is cheap and decides whether to go on, so every shard measures it.
+                whole = benchmark.name == "clean" and self.shard != NOTHING
                 try:
-                    measured = benchmark.measure(job)
+                    measured = benchmark.measure(replace(job, shard=WHOLE) if whole else job)
                     scored.add(benchmark.name)
+                except Waiting:
+                    self.waiting.add(name)
+                    verdict = INCOMPLETE
                 except Exception as error:
                     verdict = self._verdict(f"{name}, {benchmark.name}", error)
             self._save(benchmark.name, subject, measured, choices=choices, **verdict)
@@ -168,5 +187,7 @@ class Run:
         ]
         try:
             benchmark.observe(ranking, self.store, self.start)
+        except Waiting:
+            self.waiting.add(benchmark.name)
         except SeealikeError as error:
             self._verdict(benchmark.name, error)

@@ -13,6 +13,12 @@ from seealike.models.model import Model
 from seealike.models.spec import ModelSpec
 
 
+def select_model(model: Any, options: Mapping[str, Any]) -> ModelSpec | Model:
+    if len(chosen := select_models(model, options)) != 1:
+        raise SeealikeError(f"This takes one model, and {model} has {len(chosen)}.")
+    return chosen[0]
+
+
 def select_models(models: Any, options: Mapping[str, Any]) -> list[ModelSpec | Model]:
     """`models` is one model, a list of them, or a dictionary from names to them.
 

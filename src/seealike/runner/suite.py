@@ -13,9 +13,10 @@ from seealike.core.errors import SeealikeError, suggest
 from seealike.core.settings import Settings, Several, read_toml
 from seealike.models.registry import resolve_list
 from seealike.models.spec import ModelSpec
+from seealike.runner.resources import Cluster
 
 BUILT_IN = Path(__file__).with_name("suites")
-PATHS = ("data", "null_data", "humans")  # settings that start from the suite file
+PATHS = ("data", "null_data", "humans", "recordings")  # settings that start from the suite file
 
 
 class Suite(Settings):
@@ -25,6 +26,7 @@ class Suite(Settings):
     seed: int = 0
     models: tuple[ModelSpec, ...] = ()
     benchmarks: Several[str] = ("metamers", "masking", "scrambling", "localization")
+    cluster: Cluster = Cluster()
     tables: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each benchmark's settings
 
     def configure(
@@ -60,10 +62,13 @@ def load_suite(source: str | Path) -> Suite:
         )
     values = read_toml(path)
     models = resolve_list(values.pop("models", []), path)
+    if not isinstance(table := values.pop("cluster", {}), dict):
+        raise SeealikeError(f"{path}: write the cluster's settings in a table, under [cluster].")
+    cluster = Cluster.parse(table, f"{path}: [cluster]")
     tables = {key: values.pop(key) for key in [*values] if isinstance(values[key], dict)}
     for name in tables.keys() - available().keys():
         raise SeealikeError(f"{path}: [{name}] is not a benchmark.{suggest(name, available())}")
     for table, key in product([values, *tables.values()], PATHS):
         if isinstance(table.get(key), str) and table[key] not in ("", "sample"):
             table[key] = str(path.parent / Path(table[key]).expanduser())
-    return Suite.parse(values | {"models": models, "tables": tables}, str(path))
+    return Suite.parse(values | {"models": models, "cluster": cluster, "tables": tables}, str(path))

@@ -7,6 +7,7 @@ all. So runs can be killed, and folders merge by copying.
 import io
 import json
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from seealike.store.files import Damaged, write_atomic
 from seealike.store.pictures import Pictures
 
 FORMAT = 1
+WAITING = ".waiting.json"  # ends the manifest of a result whose shards are not all in
 Tables = dict[str, pd.DataFrame]
 
 
@@ -81,6 +83,15 @@ class Store(Pictures):
         result = result.model_copy(update={"tables": result.tables | keys})
         name = digest(result.subject.name, result.subject.key, result.protocol)
         path = self.root / "manifests" / f"{result.benchmark}-{name}.json"
+        if result.status == "incomplete":
+            # Under its own name, so that no shard and no merge can put it over a finished one.
+            path = path.with_suffix(WAITING)
+        with suppress(OSError, ValidationError):
+            # Rows that were only looked up keep the record of the device that computed them.
+            old = Result.model_validate_json(path.read_bytes())
+            if result.tables and result.tables.items() <= old.tables.items():
+                device = {key: old.provenance[key] for key in old.provenance.keys() & {"device"}}
+                result = result.model_copy(update={"provenance": result.provenance | device})
         write_atomic(path, result.model_dump_json(indent=1).encode())
         return result
 
@@ -88,6 +99,8 @@ class Store(Pictures):
         """Every manifest, oldest run first."""
         results = []
         for path in sorted((self.root / "manifests").glob("[!.]*.json")):
+            if path.name.endswith(WAITING) and path.with_suffix("").with_suffix(".json").exists():
+                continue
             try:
                 results.append(Result.model_validate_json(path.read_bytes()))
             except ValidationError:
