@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from seealike.api import make_metamers as make_metamers
     from seealike.api import run as run
     from seealike.core.errors import SeealikeError as SeealikeError
+    from seealike.explanations import explain as explain
     from seealike.models.loading import load_model as load_model
     from seealike.models.model import Model as Model
     from seealike.models.registry import list_models as list_models
@@ -32,6 +33,7 @@ _HOMES = {
     ),
     **dict.fromkeys(("Recognition", "read_matrix"), "analysis.recognition"),
     "compare": "analysis.report.compare",
+    "explain": "explanations",
     "train": "runner.train",
     "download": "stimuli.download",
     "load_images": "stimuli.folders",

@@ -110,6 +110,7 @@ class Benchmark(Settings):
     headline: ClassVar[Headline]
     plot: ClassVar[Plot | None] = None
     human_headline: ClassVar[Headline | None] = None  # if people can be shown its stimuli
+    task: ClassVar[str] = "categories"  # what people do with them
     human_plot: ClassVar[Plot | None] = None
     cites: ClassVar[tuple[str, ...]] = ()  # keys of the report's references.bib
     needs_clean_accuracy: ClassVar[bool] = True  # a model near chance is not scored

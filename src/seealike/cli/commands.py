@@ -8,6 +8,7 @@ from typing import Any
 
 import seealike
 from seealike.core.errors import SeealikeError
+from seealike.core.labels import display
 from seealike.core.records import DEMO
 
 
@@ -49,11 +50,14 @@ def leaderboard(folders: Sequence[str], **arguments: Any) -> int:
 
 def models(pattern: str = "") -> int:
     rows = [
-        [spec.name, spec.family, spec.regime, spec.licence, "yes" if spec.tested else "no"]
+        [spec.name, spec.family, spec.regime, spec.licence, "yes" if spec.tested else "no", "needs a read-out" * spec.headless]
         for spec in seealike.list_models(pattern)
     ]
-    print_table([["name", "family", "regime", "licence", "run on its real weights"], *rows])
-    print("\nAny timm name, torchvision:NAME or file.py:function works too.")
+    print_table([["name", "family", "regime", "licence", "run on its real weights", ""], *rows])
+    print(
+        "\nAny timm name, torchvision:NAME, open_clip:NAME.TAG, file.py:function or trained "
+        "folder works too."
+    )
     return 0
 
 
@@ -85,6 +89,16 @@ def metamers(stages: list[str], settings: Sequence[tuple[str, str]] = (), **argu
     print(f"\n{rows['accepted'].sum()} of {len(rows)} accepted, against a null of "
           f"{rows['null_pairs'].iloc[0]:,} pairs.")  # fmt: skip
     print(f"Verdicts:      {out / 'metamers.csv'}\nContact sheet: {out / 'contact_sheet.png'}")
+    return 0
+
+
+def explain(model: str, labels: Sequence[str] = (), **arguments: Any) -> int:
+    made = seealike.explain(model, labels, **arguments)
+    if made.fidelity is not None:
+        cells = made.fidelity.assign(**{"class": made.fidelity["class"].map(display)}).round(3)
+        print_table([[name.replace("_", " ") for name in cells], *cells.astype(str).to_numpy()])
+        print(f"\nExplainer: {made.explainer}")
+    print(f"Page:      {made.page}")
     return 0
 
 

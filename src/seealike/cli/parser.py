@@ -7,6 +7,7 @@ from typing import Any
 
 MODEL = "a registry or timm name, torchvision:NAME or file.py:function; add @FILE for a checkpoint"
 DATA = "class folders or a folder with labels.csv; 'sample' is the embedded one"
+BENCHMARKS = "metamers, masking, scrambling, localization, concepts, behavior, robustness or brain"
 DEVICE = "cuda, cuda:1, mps or cpu (default: the first present)"
 
 
@@ -112,7 +113,7 @@ def build_parser() -> argparse.ArgumentParser:
         help=f"{MODEL}; or a TOML list",
     )
     add("-b", "--benchmark", dest="benchmarks", action="append", metavar="BENCHMARK",
-        help="metamers, masking, scrambling, localization, concepts, behavior, robustness or brain")  # fmt: skip
+        help=BENCHMARKS)  # fmt: skip
     add("--data", metavar="PATH", help=DATA)
     add("--humans", metavar="PATH", help="model-vs-human's trial files, for behavior")
     add("--limit", type=positive, metavar="N", help="use N images, spread over the classes")
@@ -151,6 +152,23 @@ def build_parser() -> argparse.ArgumentParser:
     add("--seed", type=int, metavar="N", help="of the starting noise (default: 0)")
     add("--out", metavar="DIR", required=True)
     _model_flags(metamers)
+
+    add = (explain := command("explain", "write a page of concepts and class maps")).add_argument
+    add("-m", "--model", required=True, help=MODEL)
+    add("--data", metavar="PATH", help="class folders to find the concepts in")
+    add("--class", dest="labels", action="append", metavar="CLASS", help="up to five to contrast")
+    add("--image", dest="images", action="extend", nargs="+", metavar="FILE",
+        help="to explain (default: a held-out image of each class)")  # fmt: skip
+    add("--method", dest="methods", action="append", metavar="METHOD",
+        help="ice, cam, bagnet or adl (default: all that apply)")  # fmt: skip
+    add("--explainer", metavar="FILE", help="a saved one, in place of --data")
+    add("--stage", help="where to cut the model (default: its last feature map)")
+    add("--reducer", help="nmf, semi_nmf, pca or kmeans (default: the first that applies)")
+    add("--concepts", type=positive, metavar="N", help="(default: 10)")
+    add("--prototypes", type=positive, metavar="N", help="shown of each concept (default: 5)")
+    add("--seed", type=int, metavar="N", help="(default: 0)")
+    add("--out", metavar="DIR", help="(default: explanation)")
+    _model_flags(explain)
 
     add = command("train", "train a model from a recipe").add_argument
     add("recipe", metavar="RECIPE", help="a TOML file, such as those in models/")
