@@ -3,15 +3,28 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 
 from seealike.benchmarks.base import Benchmark, Headline, Measured, Offer, Scoring, correct, offer
 from seealike.benchmarks.job import Job
+from seealike.core.keys import digest
 from seealike.core.records import Result, Score
 from seealike.stats.bootstrap import by_item
 from seealike.stimuli.sets import Item
 from seealike.store.store import Store, Tables
+
+
+def answers_with_ranks(
+    job: Job, shown: Sequence[tuple[Item, str, np.ndarray]]
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """`job.answer`, and the place of each target among the answers, from 1. Ties count against."""
+    rows, logits = job.answer(shown)
+    evidence = job.readout.evidence(logits)
+    is_target = job.readout.answers == rows["target"].to_numpy()[:, None]
+    own = np.where(is_target, evidence, -np.inf).max(1, keepdims=True)
+    return rows.assign(rank=(evidence >= own).sum(1)), logits
 
 
 class Clean(Benchmark):
@@ -23,12 +36,14 @@ class Clean(Benchmark):
 
     def measure(self, job: Job) -> Measured:
         def compute(items: list[Item]) -> pd.DataFrame:
-            return job.answer([(item, "intact", item.pixels()) for item in items])[0]
+            rows, logits = answers_with_ranks(job, [(i, "intact", i.pixels()) for i in items])
+            return rows.assign(logits=list(logits))
 
-        task = job.task(self.name, self.version, job.data.space)
+        task = job.task(self.name, self.version, job.data.space, "logits")
         answers = job.rows("clean accuracy", task, self.select(job.data), compute, chunk=128)
         job.keep_for_studies(self.select(job.data))
-        return Measured({"trials": job.trials(answers)})
+        tables = {"trials": job.trials(answers), "measures": answers[["item", "rank", "logits"]]}
+        return Measured(tables, {"outputs": digest(job.engine.model.classes)})
 
     def score(self, scoring: Scoring) -> Iterator[Score]:
         trials = scoring.tables["trials"]

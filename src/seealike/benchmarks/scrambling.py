@@ -1,12 +1,14 @@
 """Scrambling robustness: how much accuracy survives when the arrangement of parts is lost."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Annotated, Self
+from itertools import repeat
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_serializer, model_validator
 
 from seealike.benchmarks import people
 from seealike.benchmarks.base import (
@@ -21,11 +23,14 @@ from seealike.benchmarks.base import (
     correct,
     offer,
 )
+from seealike.benchmarks.clean import answers_with_ranks
 from seealike.benchmarks.job import Job
-from seealike.core.keys import rng_for
+from seealike.core.errors import SeealikeError
+from seealike.core.keys import digest, rng_for
 from seealike.core.labels import display
 from seealike.core.records import Estimate, Result, Score
 from seealike.core.settings import Several
+from seealike.methods.protocols import Protocol
 from seealike.methods.scrambling import draw_seams, scramble_phase, shuffle_tiles
 from seealike.stats.bootstrap import by_item, percentile, undefined
 from seealike.stats.chance import near_chance
@@ -38,6 +43,9 @@ PANELS = {
     "seams": "seam control (tiles per side)",
     "phase": "phase noise (degrees)",
 }
+TEXTURE = {"texture", "texture_model", "texture_steps"}
+TEXTURE_STEPS_FROM = 300  # fewer leave visible noise
+TOP5_FROM = 100  # answers, below which five guesses say little
 
 
 class Scrambling(Benchmark):
@@ -57,6 +65,14 @@ class Scrambling(Benchmark):
     grids: Several[PositiveInt] = (2, 4, 7, 8, 14)
     seam_width: int = Field(1, ge=0)
     phases: Several[Annotated[int, Field(ge=0, le=180)]] = (30, 60, 90, 120, 150, 180)
+    texture: bool = False
+    texture_model: str = "vgg16.tv_in1k"
+    texture_steps: int = Field(2000, ge=8)
+
+    @model_serializer(mode="wrap")
+    def _without_idle_settings(self, dump: Any) -> dict[str, Any]:
+        """Settings that have no effect must not split a ranking."""
+        return {key: v for key, v in dump(self).items() if self.texture or key not in TEXTURE}
 
     @model_validator(mode="after")
     def _tiles_are_whole(self) -> Self:
@@ -65,6 +81,10 @@ class Scrambling(Benchmark):
         if 2 * self.seam_width >= SIZE // max(self.grids):
             raise ValueError("seam_width leaves nothing of the smallest tiles")
         return self
+
+    @property
+    def shortened(self) -> bool:
+        return self.texture and self.texture_steps < TEXTURE_STEPS_FROM
 
     def stimuli(self, pixels: np.ndarray, seed: int, content: str) -> dict[str, np.ndarray]:
         """One picture under each condition. No observer has a say in it."""
@@ -78,6 +98,37 @@ class Scrambling(Benchmark):
             shown[f"phase/{degrees}"] = scramble_phase(pixels, degrees, rng)
         return shown
 
+    def _textures(self, job: Job, items: Sequence[Item]) -> pd.DataFrame:
+        """The model's answers to the textures, which are made once for all models."""
+        from seealike.benchmarks.metamer_stimuli import StageMetamers
+        from seealike.methods.texture import texture_model
+        from seealike.models.engine import Engine
+        from seealike.models.hooks import LOGITS
+        from seealike.models.loading import load_model
+
+        grams = texture_model(load_model(self.texture_model))
+        maker = replace(job, engine=Engine(grams, str(job.engine.device)))
+        protocol = Protocol(self.texture_steps, first_step=16, momentum=0.9)
+        stage = StageMetamers(maker, "its Gram matrices", LOGITS, self.version)
+        keys = dict(zip(items, stage.make(items, protocol, half=True)["stimulus"], strict=True))
+        if not all(keys.values()):
+            raise SeealikeError(f"Texture synthesis with {self.texture_model} ended in NaN.")
+
+        def compute(batch: list[Item]) -> pd.DataFrame:
+            sources = [item.pixels() for item in batch]
+            textures = [job.store.image(keys[item]) for item in batch]
+            rows, intact = (
+                answers_with_ranks(job, [*zip(batch, repeat("texture"), images)])[0]
+                for images in (textures, sources)
+            )
+            return rows.assign(unit=[*map(unit, batch)], intact_rank=intact["rank"])
+
+        def unit(item: Item) -> str:
+            return digest(item.id, keys[item])
+
+        task = job.task("texture", self.version, job.data.space)
+        return job.rows("textures", task, items, compute, chunk=32, key=unit)
+
     def measure(self, job: Job) -> Measured:
         made: dict[str, dict[str, np.ndarray]] = {}
 
@@ -89,13 +140,17 @@ class Scrambling(Benchmark):
             return job.answer(shown)[0]
 
         items = self.select(job.data)
-        recipe = self.model_dump(exclude={"images"})
+        recipe = self.model_dump(exclude={"images", *TEXTURE})
         task = job.task(self.name, self.version, job.data.space, recipe)
         answers = job.rows("scrambling", task, items, compute, chunk=16, fetch=make)
         job.keep_for_studies(items)
         sources = pd.DataFrame(
             [(item.id, item.content) for item in items], columns=["item", "content"]
         )
+        if self.texture:
+            textures = self._textures(job, items)
+            answers = pd.concat([answers, textures[answers.columns]], ignore_index=True)
+            sources = sources.assign(**textures[["rank", "intact_rank"]])
         tables = {"trials": job.trials(answers), "measures": sources}
         return Measured(tables, {"examples": job.examples(items)})
 
@@ -130,6 +185,23 @@ class Scrambling(Benchmark):
                     "accuracy", accuracy[name], name, chance=1 / choices, panel=panel, x=level
                 )
 
+        if self.texture:
+            yield Score("accuracy", accuracy["texture"], "texture", chance=1 / choices)
+            yield from self._texture_scores(scoring, accuracy)
+
+    def _texture_scores(self, scoring: Scoring, top1: dict[str, Estimate]) -> Iterator[Score]:
+        """The loss against the same images intact and, as in the paper, top-5 accuracy."""
+        metrics = {"accuracy": top1}
+        if (choices := scoring.result.choices) >= TOP5_FROM:
+            ranks = scoring.tables["measures"].groupby("item")[["intact_rank", "rank"]].first()
+            top5 = scoring.proportions(ranks.set_axis(["intact", "texture"], axis=1) <= 5)
+            for condition, estimate in top5.items():
+                yield Score("top5_accuracy", estimate, condition, chance=5 / choices)
+            metrics["top5_accuracy"] = top5
+        for metric, found in metrics.items():
+            drop = found["intact"].draws - found["texture"].draws
+            yield Score(f"{metric}_drop", percentile(drop, found["intact"].n, (-1, 1)), "texture")
+
     def offers(self, result: Result, tables: Tables, store: Store) -> Iterator[Offer]:
         trials, contents = tables["trials"], tables["measures"].set_index("item")["content"]
         sources = trials[trials["condition"] == "intact"].set_index("item")["stimulus"]
@@ -138,19 +210,27 @@ class Scrambling(Benchmark):
         def shown(item: str) -> dict[str, np.ndarray]:
             return self.stimuli(store.image(sources[item]), result.seed, contents[item])
 
-        for trial in trials.itertuples():
-            yield offer(trial, partial(lambda t: shown(t.item)[t.condition], trial))
+        def pixels(trial: Any) -> np.ndarray:
+            if trial.condition == "texture":
+                return store.image(trial.stimulus)
+            return shown(trial.item)[trial.condition]
+
+        return (offer(trial, partial(pixels, trial)) for trial in trials.itertuples())
 
     def score_people(self, scoring: Scoring, humans: pd.DataFrame) -> Iterator[Score]:
         return people.versus_people(scoring, humans)
 
     def describe(self, results: Sequence[Result]) -> str:
         tiles = ", ".join(f"{grid} ({SIZE // grid} px)" for grid in sorted(self.grids))
+        texture = (
+            f" Textures matched the Gram matrices of {self.texture_model} (Gatys et al. 2015), in "
+            f"{self.texture_steps} steps from noise."
+        )
         return (
             f"Images were cut into {tiles} tiles a side, each with a grey frame of "
             f"{self.seam_width} px, and shown in place (the control) or shuffled. Phase noise "
             f"reached {', '.join(map(str, sorted(self.phases)))} degrees."
-        )
+        ) + texture * self.texture
 
     def gallery(self, result: Result, tables: Tables, store: Store) -> Iterator[list[Picture]]:
         grids, phases = sorted(self.grids), sorted(self.phases)
@@ -159,6 +239,9 @@ class Scrambling(Benchmark):
         trials = tables["trials"].set_index(["item", "condition"])
         for example in result.notes["examples"]:
             shown = few.stimuli(store.image(example["picture"]), result.seed, example["content"])
+            if self.texture:
+                key = trials.loc[example["item"]].loc[["texture"], "stimulus"].iloc[0]
+                shown["texture"] = store.image(key)
             answers = trials.loc[example["item"]].loc[list(shown)]
             yield [
                 Picture(f"{name}: {display(response)}", shown[name], response == target)
@@ -167,4 +250,6 @@ class Scrambling(Benchmark):
 
     def seconds(self, job: Job, speed: Speed) -> float:
         each = 1 + 2 * len(self.grids) + len(self.phases)
-        return len(self.select(job.data)) * each * speed.forward
+        # A step of synthesis counts as one gradient of this model, which a VGG may exceed.
+        synthesis = self.texture * self.texture_steps * speed.gradient
+        return len(self.select(job.data)) * (each * speed.forward + synthesis)

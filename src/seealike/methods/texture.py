@@ -41,7 +41,7 @@ def texture_model(vgg: Model) -> Model:
         if len(parts) > 1 + POOLS or not isinstance(layer, nn.Conv2d | nn.ReLU | nn.MaxPool2d):
             break
         pools = isinstance(layer, nn.MaxPool2d)
-        parts[-1].append(nn.AvgPool2d(layer.kernel_size, layer.stride) if pools else layer)
+        parts[-1].append(nn.AvgPool2d(2) if pools else layer)
         if pools or (len(parts) == 1 and isinstance(layer, nn.ReLU)):
             parts.append([])
     if len(parts) <= 1 + POOLS:
