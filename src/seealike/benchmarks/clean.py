@@ -15,6 +15,8 @@ from seealike.stats.bootstrap import by_item
 from seealike.stimuli.sets import Item
 from seealike.store.store import Store, Tables
 
+TOP5_FROM = 100  # answers, below which five guesses say little
+
 
 def answers_with_ranks(
     job: Job, shown: Sequence[tuple[Item, str, np.ndarray]]

@@ -1,12 +1,12 @@
 """Patch-masking sensitivity: how fast decisions are lost as a picture's key cells go."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_serializer, model_validator
 from scipy.special import softmax
 
 from seealike.benchmarks import people
@@ -24,18 +24,55 @@ from seealike.benchmarks.base import (
 )
 from seealike.benchmarks.job import Job
 from seealike.core.errors import Unsupported
-from seealike.core.labels import display
+from seealike.core.labels import display, fold
 from seealike.core.records import Estimate, Result, Score
 from seealike.core.settings import Several
-from seealike.methods.masking import Fill, Masker, cell_sums, most_important_first
+from seealike.methods.masking import Fill, Masker, cell_sums, most_important_first, spaced_cells
 from seealike.stats.bootstrap import by_item, percentile, undefined
 from seealike.stimuli.images import SIZE
 from seealike.stimuli.sets import Item
 from seealike.store.store import Store, Tables
 
-Ranking = Literal["random", "saliency", "integrated_gradients", "occlusion"]
+if TYPE_CHECKING:
+    from seealike.methods.evidence import Evidence
+
+Ranking = Literal[
+    "random",
+    "saliency",
+    "integrated_gradients",
+    "occlusion",
+    "epsilon_lrp",
+    "deeplift",
+    "bagnet9",
+    "bagnet17",
+    "bagnet33",
+    "bagnet",  # the model that the setting of this name gives
+]
 PAPER_SHARE = 100 / 784  # of the picture: 100 cells of 8 x 8 pixels
 POINTS = 10
+SIZES = (8, 16, 28, 32, 56)  # of the patches in the test of interaction
+INTERACTION = {"interaction", "interaction_sizes"}
+FEWEST_IMAGES = 4  # for a correlation
+
+
+def _why_missing(ranking: str) -> str:
+    if ranking.startswith("bagnet"):
+        return "The BagNet lacks some of this model's classes."
+    if ranking in ("epsilon_lrp", "deeplift"):
+        return "No gradient, or no rule for a step such as attention, gating or layer norm."
+    return "The gradient at the pixels is absent, zero or not finite."
+
+
+def _correlation(scoring: Scoring, effects: pd.DataFrame) -> Estimate:
+    """Pearson's r over images, of the joint with the summed effect."""
+    if len(effects) < FEWEST_IMAGES or not (effects.std() > 0).all():
+        return undefined(f"It takes {FEWEST_IMAGES} images whose effects differ.", len(effects))
+    x, y = (((c - c.mean()) / c.std()) for _, c in effects.items())
+    moments = pd.concat([x, y, x * x, y * y, x * y], axis=1)
+    mx, my, xx, yy, xy = scoring.bootstrap.means(moments).T
+    spreads = (xx - mx * mx) * (yy - my * my)
+    r = (xy - mx * my) / np.sqrt(np.where(spreads > 1e-12, spreads, np.nan))
+    return percentile(r.clip(-1, 1), len(effects), (-1, 1))
 
 
 class Masking(Benchmark):
@@ -57,6 +94,16 @@ class Masking(Benchmark):
     fill: Fill = "patch_mean"
     rankings: Several[Ranking] = ("random", "saliency", "integrated_gradients", "occlusion")
     ig_steps: int = Field(100, ge=1, le=10_000)
+    bagnet: str = ""
+    interaction: bool = True
+    interaction_sizes: Several[PositiveInt] | None = None
+
+    @model_serializer(mode="wrap")
+    def _without_idle_settings(self, dump: Any) -> dict[str, Any]:
+        """At their defaults these change no curve, so they must not split a ranking."""
+        fields, optional = type(self).model_fields, {"bagnet", *INTERACTION}
+        idle = {name for name in optional if getattr(self, name) == fields[name].default}
+        return {name: value for name, value in dump(self).items() if name not in idle}
 
     @model_validator(mode="after")
     def _cells_fit(self) -> Self:
@@ -64,6 +111,10 @@ class Masking(Benchmark):
             raise ValueError(f"cell must divide {SIZE}, as 8, 14, 16, 28 and 32 do")
         if self.counts and max(self.counts) > self.cells:
             raise ValueError(f"counts cannot exceed the {self.cells} cells of a picture")
+        if any(SIZE % size or not 4 <= size <= 56 for size in self.interaction_sizes or ()):
+            raise ValueError("interaction_sizes must be among 4, 7, 8, 14, 16, 28, 32 and 56")
+        if bool(self.bagnet) != ("bagnet" in self.rankings):
+            raise ValueError("the ranking 'bagnet' and the setting `bagnet` go together")
         return self
 
     @property
@@ -76,16 +127,52 @@ class Masking(Benchmark):
         even = np.linspace(0, PAPER_SHARE * self.cells, POINTS + 1)[1:]
         return sorted(self.counts or {max(1, round(count)) for count in even})
 
+    @property
+    def sizes(self) -> list[int]:
+        """The patch sizes of the test of interaction. By default, none finer than the cells."""
+        usual = [size for size in SIZES if size >= min(self.cell, max(SIZES))]
+        return sorted(self.interaction_sizes or usual) if self.interaction else []
+
+    def _bagnets(self, job: Job) -> dict[str, "Evidence"]:
+        """The network behind each BagNet ranking."""
+        from seealike.methods.evidence import Evidence
+        from seealike.models.engine import Engine
+        from seealike.models.loading import load_model
+
+        names = {r: self.bagnet if r == "bagnet" else r for r in self.rankings if "bagnet" in r}
+        device = str(job.engine.device)
+        return {r: Evidence(Engine(load_model(name), device)) for r, name in names.items()}
+
+    def _by_evidence(self, job: Job, bagnet: "Evidence", image: np.ndarray, output: int) -> Any:
+        """Each pixel's importance: the evidence of the patch around its 8 x 8 block."""
+        theirs = {fold(name): index for index, name in enumerate(bagnet.engine.model.classes)}
+        ours = [fold(name) for name in job.engine.model.classes]
+        if not theirs.keys() >= set(ours):
+            raise Unsupported(_why_missing("bagnet"))
+        ((cells,),) = bagnet.coarse([image], [theirs[ours[output]]], centred=True)
+        return np.kron(cells.astype(np.float64), np.ones((SIZE // len(cells),) * 2))
+
     def _order(
-        self, job: Job, item: Item, masker: Masker, ranking: Ranking, output: int
+        self,
+        job: Job,
+        item: Item,
+        masker: Masker,
+        ranking: Ranking,
+        output: int,
+        bagnets: Mapping[str, "Evidence"],
     ) -> np.ndarray:
-        from seealike.methods import attribution
+        from seealike.methods import attribution, relevance
 
         if ranking == "random":
             return job.rng(item, "masking", self.cell).permutation(self.cells)
         if ranking == "occlusion":
             return most_important_first(attribution.occlusion(job.engine, masker, output))
-        if ranking == "saliency":
+        if ranking in bagnets:
+            values = self._by_evidence(job, bagnets[ranking], masker.pixels, output)
+        elif ranking in ("epsilon_lrp", "deeplift"):
+            rule = getattr(relevance, ranking)
+            values = attribution.relevance(job.engine, masker.pixels, output, rule)
+        elif ranking == "saliency":
             values = attribution.saliency(job.engine, masker.pixels, output)
         else:
             values = attribution.integrated_gradients(
@@ -93,38 +180,61 @@ class Masking(Benchmark):
             )
         return most_important_first(cell_sums(values, self.cell).sum(1))
 
-    def _curves(self, job: Job, item: Item) -> pd.DataFrame:
+    def _curves(self, job: Job, item: Item, bagnets: Mapping[str, "Evidence"]) -> pd.DataFrame:
         masker = Masker(item.pixels(), self.cell, self.fill)
         intact, logits = job.answer([(item, "intact", masker.pixels)])
         output = job.readout.output_for(intact["response"][0], logits[0])
         shown, orders = [], [np.zeros(0, np.int16)]
         for ranking in self.rankings:
             try:
-                order = self._order(job, item, masker, ranking, output).astype(np.int16)
-            except Unsupported:  # no gradient; `score` says so
+                order = self._order(job, item, masker, ranking, output, bagnets).astype(np.int16)
+            except Unsupported:  # `score` says why
                 continue
             shown += [(item, f"{ranking}/{count}", masker(order[:count])) for count in self.levels]
             orders += [order[:count] for count in self.levels]
         if not shown:
-            raise Unsupported("No gradient reaches the pixels, and every ranking needs one.")
+            raise Unsupported(f"No ranking applies. {_why_missing(self.rankings[0])}")
         masked, masked_logits = job.answer(shown)
         probability = softmax(np.vstack([logits, masked_logits]).astype(np.float64), axis=1)
         rows = pd.concat([intact, masked], ignore_index=True)
         return rows.assign(probability=probability[:, output], cells=orders)
 
+    def _effects(self, job: Job, items: Sequence[Item], size: int) -> pd.DataFrame:
+        """Each image's joint and summed effect of spaced patches on its leading logit."""
+        from seealike.methods import attribution
+
+        def effects(item: Item) -> tuple[str, str, float, float]:
+            masker = Masker(item.pixels(), size, self.fill)
+            logits = job.engine.logits([masker.pixels])
+            output = job.readout.output_for(job.readout.decide(logits)[0], logits[0])
+            return item.id, item.id, *attribution.interaction(job.engine, masker, output)
+
+        def compute(batch: list[Item]) -> pd.DataFrame:
+            return pd.DataFrame(map(effects, batch), columns=["unit", "item", "joint", "summed"])
+
+        task = job.task("interaction", self.version, job.data.space, size, self.fill)
+        rows = job.rows(f"interaction at {size} px", task, items, compute, chunk=8)
+        return rows.drop(columns="unit").assign(size=size)
+
     def measure(self, job: Job) -> Measured:
         def compute(items: list[Item]) -> pd.DataFrame:
-            return pd.concat([self._curves(job, item) for item in items], ignore_index=True)
+            return pd.concat([self._curves(job, i, bagnets) for i in items], ignore_index=True)
 
-        items = self.select(job.data)
-        recipe = self.model_dump(exclude={"images"})
-        task = job.task(self.name, self.version, job.data.space, recipe)
-        rows = job.rows("masking", task, items, compute, chunk=2)
+        items, bagnets = self.select(job.data), self._bagnets(job)
+        recipe = self.model_dump(exclude={"images", *INTERACTION})
+        keys = [bagnet.engine.model.subject.key for bagnet in bagnets.values()]
+        task = job.task(self.name, self.version, job.data.space, recipe, *keys)
+        curves = partial(job.rows, "masking", task, items, compute, chunk=2)
+        rows, *effects = job.each(
+            [curves, *(partial(self._effects, job, items, size) for size in self.sizes)]
+        )
         generator = np.where(rows["condition"].str.match("intact|random"), "", job.name)
         tables = {
             "trials": job.trials(rows.assign(generator=generator)),
             "measures": rows[["item", "stimulus", "condition", "probability", "cells"]],
         }
+        if effects:
+            tables["interaction"] = pd.concat(effects, ignore_index=True)
         job.keep_for_studies(items)
         return Measured(tables, {"examples": job.examples(items)})
 
@@ -151,7 +261,7 @@ class Masking(Benchmark):
         yield Score("sensitivity", sensitivity.get("occlusion", absent))
         yield Score("probability", chances["intact"], "intact")
         for ranking in missing:
-            reason = "The gradient at the pixels is absent, zero or not finite."
+            reason = _why_missing(ranking)
             yield Score("sensitivity", Estimate(status="unsupported", reason=reason), ranking)
         for ranking, points in curves.items():
             for metric, estimates in (("sensitivity", sensitivity), ("probability", chances)):
@@ -164,6 +274,13 @@ class Masking(Benchmark):
             if ranking != "random" and "random" in curves:
                 gap = percentile(chances["random"].draws - left.draws, left.n, (-1, 1))
                 yield Score("gap_to_random", gap, ranking)
+
+        if "interaction" in scoring.tables:
+            for size, rows in scoring.tables["interaction"].groupby("size"):
+                effects = rows.groupby("item")[["joint", "summed"]].first()
+                yield Score(
+                    "interaction", _correlation(scoring, effects), f"patches/{size}", x=size
+                )
 
     def offers(self, result: Result, tables: Tables, store: Store) -> Iterator[Offer]:
         """By default, three points each of the random and the occlusion curve."""
@@ -183,11 +300,16 @@ class Masking(Benchmark):
 
     def describe(self, results: Sequence[Result]) -> str:
         rankings = ", ".join(self.rankings).replace("_", " ")
+        rankings = rankings.replace("epsilon lrp", "epsilon-LRP").replace("deeplift", "DeepLIFT")
         rankings = rankings.replace("gradients", f"gradients ({self.ig_steps} steps)")
+        bagnet = f" The BagNet was {self.bagnet}." * bool(self.bagnet)
+        interaction = (
+            f" Interaction was tested with patches of {', '.join(map(str, self.sizes))} pixels."
+        ) * any("interaction" in result.tables for result in results)
         return (
             f"Up to {self.levels[-1]} of {self.cells} cells of {self.cell} x {self.cell} pixels "
             f"were filled with {self.fill.replace('_', ' ')}, in {len(self.levels)} steps, in the "
-            f"order of each ranking: {rankings}."
+            f"order of each ranking: {rankings}.{bagnet}{interaction}"
         )
 
     def gallery(self, result: Result, tables: Tables, store: Store) -> Iterator[list[Picture]]:
@@ -212,5 +334,8 @@ class Masking(Benchmark):
             "integrated_gradients": self.ig_steps * speed.gradient,
             "occlusion": self.cells * speed.forward,
         }
-        each = sum(ranking[name] + len(self.levels) * speed.forward for name in self.rankings)
-        return len(self.select(job.data)) * each
+        # LRP, DeepLIFT and a BagNet's pass each cost about two of a ResNet's gradients.
+        each = sum(ranking.get(name, 2 * speed.gradient) for name in self.rankings)
+        passes = len(self.rankings) * len(self.levels)
+        passes += sum(len(spaced_cells(SIZE // size)) + 3 for size in self.sizes)
+        return len(self.select(job.data)) * (each + passes * speed.forward)

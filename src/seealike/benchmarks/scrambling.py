@@ -23,7 +23,7 @@ from seealike.benchmarks.base import (
     correct,
     offer,
 )
-from seealike.benchmarks.clean import answers_with_ranks
+from seealike.benchmarks.clean import TOP5_FROM, answers_with_ranks
 from seealike.benchmarks.job import Job
 from seealike.core.errors import SeealikeError
 from seealike.core.keys import digest, rng_for
@@ -45,7 +45,6 @@ PANELS = {
 }
 TEXTURE = {"texture", "texture_model", "texture_steps"}
 TEXTURE_STEPS_FROM = 300  # fewer leave visible noise
-TOP5_FROM = 100  # answers, below which five guesses say little
 
 
 class Scrambling(Benchmark):

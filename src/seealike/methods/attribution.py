@@ -1,14 +1,16 @@
 """How much each part of a picture matters to one output of a model."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from seealike.core.errors import Unsupported
-from seealike.methods.masking import Masker
+from seealike.methods.masking import Masker, spaced_cells
 from seealike.models.engine import Engine
 from seealike.models.hardware import exact
-from seealike.models.hooks import LOGITS
+from seealike.models.hooks import LOGITS, Cut
 
 
 def _gradient(engine: Engine, pixels: Tensor, output: int) -> Tensor:
@@ -43,6 +45,18 @@ def integrated_gradients(engine: Engine, image: np.ndarray, output: int, steps: 
     return _as_picture((change * total / steps).cpu())
 
 
+def relevance(
+    engine: Engine, image: np.ndarray, output: int, rule: Callable[..., Tensor]
+) -> np.ndarray:
+    """By a rule of `methods.relevance`, on the untouched network: fused layers hide their ReLUs."""
+    preprocess, net = engine.placed
+    pixels = engine.tensor([image])
+    baseline = engine.model.preprocess.mean.to(engine.device).expand_as(pixels)
+    with exact(engine.device):
+        network = nn.Sequential(preprocess, Cut(net))
+        return _as_picture(rule(network, pixels, baseline, output).cpu())
+
+
 def occlusion(engine: Engine, masker: Masker, output: int) -> np.ndarray:
     """Each cell's importance, up to a constant: how low the logit falls without that cell alone.
 
@@ -51,3 +65,11 @@ def occlusion(engine: Engine, masker: Masker, output: int) -> np.ndarray:
     """
     logits = engine.logits(masker([cell]) for cell in range(masker.cells)).astype(np.float64)
     return logits.mean(1) - logits[:, output]
+
+
+def interaction(engine: Engine, masker: Masker, output: int) -> tuple[float, float]:
+    """The logit's fall when well-spaced cells go together, and the sum of its falls for each."""
+    cells = spaced_cells(masker.side)
+    images = map(masker, [cells[:0], cells, *cells[:, None]])
+    intact, joint, *single = engine.logits(images)[:, output].astype(np.float64)
+    return intact - joint, np.sum(intact - np.array(single))

@@ -44,3 +44,8 @@ class Masker:
 def most_important_first(importance: np.ndarray) -> np.ndarray:
     """Cells by falling importance, with its sign; ties in raster order."""
     return np.argsort(-importance, kind="stable")
+
+
+def spaced_cells(side: int) -> np.ndarray:
+    """The cells in every other row and every other column, from the top left."""
+    return np.arange(side * side).reshape(side, side)[::2, ::2].ravel()
