@@ -27,15 +27,15 @@ BAGNETS = small_bagnet.__file__
 RANKED = {"masking.cell": 32, "masking.counts": "2,9", "masking.rankings": "random,deeplift,bagnet"}
 
 
-def saturating():
-    """A bag of colours behind a ceiling, so that single edits change next to nothing."""
-    return planted.wrap(lambda x: torch.tanh(3 * planted.hue(x)) * planted.hue(x).abs())
+def gated():
+    """A bag of colours, times a gain that swings with the whole picture's brightness."""
+    return planted.wrap(lambda x: planted.hue(x) * (2 + (60 * x.mean((1, 2, 3))[:, None]).sin()))
 
 
 @pytest.fixture(scope="module")
 def masked(blobs, tmp_path_factory):
-    models = {"bag": small_bagnet.colours(33), "conv": planted.conv(), "gated": saturating()}
-    settings = RANKED | {"masking.bagnet": f"{BAGNETS}:reordered"}
+    models = {"bag": small_bagnet.colours(33), "conv": planted.conv(), "gated": gated()}
+    settings = RANKED | {"masking.bagnet": f"{BAGNETS}:reordered", "masking.fill": "black"}
     out = tmp_path_factory.mktemp("masked")
     return run(models, settings, benchmarks="masking", data=blobs, out=out), out
 
@@ -53,11 +53,11 @@ def test_the_interaction_score_is_pearsons_r_and_one_for_a_bagnet(masked):
     for size in (32, 56):
         assert value(results, "bag", "interaction", f"patches/{size}").value == pytest.approx(1)
     store = Store(out)
-    (gated,) = (r for r in store.results() if (r.benchmark, r.subject.name) == ("masking", "gated"))
-    effects = store.tables(gated)["interaction"].query("size == 32")
+    (result,) = (r for r in store.results() if (r.benchmark, r.subject.name) == ("masking", "gated"))
+    effects = store.tables(result)["interaction"].query("size == 32")
     expected = stats.pearsonr(effects["joint"], effects["summed"]).statistic
     assert value(results, "gated", "interaction", "patches/32").value == pytest.approx(expected)
-    assert expected < 0.9999
+    assert expected < 0.99
 
 
 def test_a_bagnet_of_other_classes_ranks_nothing(blobs, tmp_path):
@@ -96,9 +96,12 @@ def test_settings_without_effect_leave_a_stored_ranking_whole():
 
 
 def small_vgg():
-    torch.manual_seed(0)
+    """Each channel passes one hue on."""
     blocks = [[nn.Conv2d(n, 4, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)] for n in (3, 4, 4, 4, 4)]
     layers = [layer for block in blocks for layer in block]
+    for conv, *_ in blocks:
+        nn.init.constant_(conv.bias, 0.01)
+        conv.weight.data.zero_()[..., 1, 1] = planted.HUES if conv is layers[0] else torch.eye(4)
     return planted.wrap(nn.Sequential(*layers, nn.Flatten(), nn.Linear(196, 4)))
 
 
@@ -169,7 +172,7 @@ def test_models_are_compared_by_logits_classes_and_errors(tmp_path):
     results = run(models, benchmarks="clean", data=tmp_path / "data", out=tmp_path / "out")
 
     section = likeness_section(results.board)
-    found = section.tables[0].rows.set_index(["model", "other", "measure"])["value"]
+    found = section.tables[0].rows.set_index(["model", "other", "measure"])["value"].sort_index()
     assert found["red", "shifted"].tolist() == pytest.approx([1, 1, 1])
     items = seealike.load_images(tmp_path / "data").items
     seen = np.array([item.pixels()[0, :6, :2] for item in items], float)

@@ -88,9 +88,9 @@ def test_the_page_has_heat_maps_and_the_patches_of_the_class(blobs, tmp_path):
     maps, patches = page.panels
     source, fine, coarse = (picture.pixels.astype(int) for picture in maps.rows[0])
     square = source[..., 1] > 180
-    for heat in (fine, coarse):
+    for heat, overlap in ((fine, 0.9), (coarse, 0.65)):  # a cell is up to 4 pixels off an edge
         red = heat[..., 0] > heat[..., 2] + 40
-        assert (red & square).sum() / (red | square).sum() > 0.7
+        assert (red & square).sum() / (red | square).sum() > overlap
     own, others = patches.rows
     assert all(p.ok and p.pixels[59, 59].argmax() == 1 for p in own)
     assert {p.caption.split()[-1] for p in others if not p.ok} == {"gold"}  # the nearest hue

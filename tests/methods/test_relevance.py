@@ -12,18 +12,18 @@ import planted
 from seealike.core.errors import Unsupported
 from seealike.methods.relevance import deeplift, epsilon_lrp
 
-PIXELS = torch.randn(1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+PIXELS = torch.randn(1, 3, 32, 32, generator=torch.Generator().manual_seed(0)).double()
 ZERO = torch.zeros_like(PIXELS)
 
 
 def stack(first, second):
     torch.manual_seed(0)
     trunk = [nn.Conv2d(3, 6, 3), first, nn.AvgPool2d(2), nn.Conv2d(6, 6, 3, 2), second]
-    return nn.Sequential(*trunk, nn.Flatten(), nn.Linear(294, 5)).requires_grad_(False)
+    return nn.Sequential(*trunk, nn.Flatten(), nn.Linear(294, 5)).double().requires_grad_(False)
 
 
-def close(ours, theirs, within=1e-4):
-    return (ours - theirs).norm() < within * theirs.norm()
+def close(ours, theirs):
+    return (ours - theirs).norm() < 1e-4 * theirs.norm()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -34,11 +34,12 @@ def test_deeplift_equals_captum_where_captum_is_right(kinds):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_lrp_is_close_to_captums_layerwise_form():
-    net = stack(nn.ReLU(), nn.ReLU())
+def test_lrp_equals_captums_layerwise_form_as_epsilon_vanishes(monkeypatch):
+    monkeypatch.setattr("seealike.methods.relevance.EPSILON", 1e-9)
+    net = stack(nn.Tanh(), nn.ReLU())
     ours = epsilon_lrp(net, PIXELS, ZERO, 2)
     net[5].rule = EpsilonRule()
-    assert close(ours, LRP(net).attribute(PIXELS.clone().requires_grad_(), 2), 0.02)
+    assert close(ours, LRP(net).attribute(PIXELS.clone().requires_grad_(), 2))
 
 
 def test_lrp_on_one_unit_is_its_formula():
@@ -66,13 +67,13 @@ def test_in_place_reused_and_functional_activations_count_like_any_other(rule, r
 
 def test_deeplift_accounts_for_the_whole_change_in_a_resnets_logit():
     torch.manual_seed(0)
-    net = torchvision.models.resnet18().eval().requires_grad_(False)
+    net = torchvision.models.resnet18().double().eval().requires_grad_(False)
     net.maxpool = nn.AvgPool2d(2)  # a maximum's ordinary gradient does not add up
     for norm in (m for m in net.modules() if isinstance(m, nn.BatchNorm2d)):
         norm.bias.normal_(0, 0.3)
-    change = (net(PIXELS) - net(ZERO))[0, 7]
-    assert deeplift(net, PIXELS, ZERO, 7).sum() == pytest.approx(change, rel=1e-3)
-    assert epsilon_lrp(net, PIXELS, ZERO, 7).sum() != pytest.approx(change, rel=0.05)
+    change = (net(PIXELS) - net(ZERO))[0, 7].item()
+    assert deeplift(net, PIXELS, ZERO, 7).sum().item() == pytest.approx(change, rel=1e-3)
+    assert epsilon_lrp(net, PIXELS, ZERO, 7).sum().item() != pytest.approx(change, rel=0.05)
 
 
 @pytest.mark.parametrize("rule", [deeplift, epsilon_lrp])
@@ -91,6 +92,6 @@ def test_a_step_without_a_rule_is_refused(rule, step):
 
 
 def test_attention_is_refused():
-    net = timm.create_model("test_vit", img_size=32).eval().requires_grad_(False)
+    net = timm.create_model("test_vit", img_size=32).double().eval().requires_grad_(False)
     with pytest.raises(Unsupported, match="no rule"):
         deeplift(net, PIXELS, ZERO, 0)
