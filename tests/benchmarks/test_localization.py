@@ -46,7 +46,7 @@ def test_any_true_box_counts():
 
 def test_pxap_equals_scikit_learn():
     items, rng = load_images().items[:5], np.random.default_rng(0)
-    masks = np.stack([load_mask(each.mask) for each in items])
+    masks = np.stack([load_mask(each.masks[0]) for each in items])
     maps = (rng.integers(0, 700, masks.shape) + 300 * masks + 0.5) / 1000  # the bins' centres
     expected = average_precision_score(masks.ravel(), maps.ravel())
     assert scores_of(items, maps)["pxap"] == pytest.approx(expected, abs=1e-9)

@@ -22,7 +22,7 @@ def test_the_sample_is_small_and_fully_annotated():
     assert len({item.label for item in items}) == len(items) >= 48
     assert sum(path.stat().st_size for path in SAMPLE.rglob("*")) < 5_000_000
     for item in items:
-        rows, columns = np.nonzero(load_mask(item.mask))
+        rows, columns = np.nonzero(load_mask(*item.masks))
         assert item.boxes == ((columns.min(), rows.min(), columns.max(), rows.max()),)
     centres = np.array([item.boxes[0] for item in items]).reshape(-1, 2, 2).mean(1)
     assert np.median(np.linalg.norm(centres - 111.5, axis=1)) > 25

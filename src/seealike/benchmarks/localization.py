@@ -15,7 +15,7 @@ from seealike.core.keys import digest
 from seealike.core.records import Estimate, Result, Score
 from seealike.methods import score_maps
 from seealike.stats.bootstrap import proportion, tuned_proportion
-from seealike.stimuli.images import SIZE, load_mask
+from seealike.stimuli.images import SIZE
 from seealike.stimuli.sets import Item, StimulusSet
 from seealike.store.store import Store, Tables
 
@@ -36,8 +36,8 @@ def _judge(item: Item, scores: np.ndarray) -> dict[str, Any]:
     if item.boxes:
         for name, iou in zip(("largest", "any"), sweep(scores, item.boxes)[1:], strict=True):
             row[name] = (iou[:, None] >= OVERLAPS).sum(1, dtype=np.uint16)
-    if item.mask:
-        row["inside"], row["outside"] = score_maps.pixel_histograms(scores, load_mask(item.mask))
+    if item.masks:
+        row["inside"], row["outside"] = score_maps.pixel_histograms(scores, *item.regions())
     return row
 
 
@@ -57,7 +57,7 @@ class Localization(Benchmark):
     threshold: float = Field(0.2, ge=0, lt=1)  # of GT-known Loc and Top-1 Loc
 
     def select(self, data: StimulusSet) -> Sequence[Item]:
-        if not (items := [item for item in data.items if item.boxes or item.mask]):
+        if not (items := [item for item in data.items if item.boxes or item.masks]):
             raise Unsupported(f"{data.name} has no boxes.csv and no masks.")
         return items[: self.images]
 
@@ -124,7 +124,9 @@ class Localization(Benchmark):
         else:
             yield Score("pxap", Estimate(status="unsupported", reason="No masks."))
         if "flat" in rows:
-            yield Score("flat_rate", scoring.proportions(rows.set_index("item")[["flat"]])["flat"])
+            found = scoring.proportions(rows.set_index("item")[["correct", "flat"]])
+            yield Score("top1_class", found["correct"])
+            yield Score("flat_rate", found["flat"])
 
     def _box_scores(self, scoring: Scoring, rows: pd.DataFrame) -> Iterator[Score]:
         n, items = len(rows), rows["item"]

@@ -42,9 +42,11 @@ def centre_map() -> np.ndarray:
     return score_map(np.exp(-np.add.outer(squares, squares) / 2))
 
 
-def pixel_histograms(scores: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def pixel_histograms(
+    scores: np.ndarray, mask: np.ndarray, background: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """How many of the object's pixels, and of the background's, fall in each bin."""
-    inside, outside = (np.histogram(scores[part], BIN_EDGES)[0] for part in (mask, ~mask))
+    inside, outside = (np.histogram(scores[part], BIN_EDGES)[0] for part in (mask, background))
     return inside.astype(np.uint16), outside.astype(np.uint16)
 
 

@@ -1,8 +1,9 @@
-"""Reading a user's image folder: class folders or `labels.csv`, with boxes and masks."""
+"""Reading a user's image folder: class folders, `labels.csv` or a published layout."""
 
 import os
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from seealike.core.errors import SeealikeError, some
 from seealike.core.keys import digest_file
 from seealike.core.progress import log
 from seealike.core.text import Row, read_table
-from seealike.stimuli import boxes
+from seealike.stimuli import boxes, published
 from seealike.stimuli.images import SUFFIXES, problem_with
+from seealike.stimuli.listing import Entry, Listing
 from seealike.stimuli.model_vs_human import parse_long_name
 from seealike.stimuli.sets import Box, Item, StimulusSet, interleave
 
@@ -22,41 +24,87 @@ LABEL_COLUMNS = ("label", "wnid", "class", "class_index", "category", "category1
 
 def load_images(source: Path | str = "sample") -> StimulusSet:
     """Read a folder of images, or the embedded sample. Every unreadable file is named."""
-    root = SAMPLE if source == "sample" else Path(source).expanduser().absolute()
-    if root.name.casefold() == "labels.csv":
-        root = root.parent
+    name, root, entries = find_images(source)
+    drawn = {path: [*e.masks, *filter(None, [e.ignore])] for path, e in entries.items()}
+    contents = inspect([*entries, *(mask for masks in drawn.values() for mask in masks)])
+    space, identifier = labels.resolve({entry.label for entry in entries.values()})
+    items: dict[str, Item] = {}
+    for path, entry in sorted(entries.items()):
+        item = Item(
+            name=path.relative_to(root).as_posix(),
+            path=path,
+            content=contents[path],
+            label=identifier[entry.label],
+            condition=(parse_long_name(path.name) or [""])[0],
+            boxes=entry.boxes,
+            masks=entry.masks,
+            ignore=entry.ignore,
+            mask_content="+".join(contents[mask] for mask in drawn[path]),
+        )
+        if (first := items.setdefault(item.id, item)) is not item:
+            log.warning("%s is a copy of %s and counts once.", item.name, first.name)
+    return StimulusSet(name, space, interleave([*items.values()]), root == SAMPLE)
+
+
+def _folder(source: Path | str) -> Path:
+    root = SAMPLE if source == "sample" else Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100
+    return root.parent if root.name.casefold() == "labels.csv" else root
+
+
+def splits(source: Path | str) -> tuple[Path, Path | None]:
+    """A data set's training images, and those that it holds out, if any."""
+    root = _folder(source)
+    if published.is_cub(root):
+        return root / "train", root / "test"
+    if not (root / "train").is_dir():
+        return root, None
+    held_out = (root / name for name in ("val", "valid", "validation", "test"))
+    return root / "train", next(filter(Path.is_dir, held_out), None)
+
+
+def find_images(source: Path | str, annotations: bool = True) -> Listing:
+    """A data set's files and labels, in any layout. `annotations` are its boxes and masks."""
+    root = _folder(source)
+    if published.is_cub(root):
+        log.info("Taking CUB's test images. %s names the others.", root / "train")
+        return published.read_cub(root, "test", annotations)
+    if root.name in ("train", "test") and published.is_cub(root.parent) and not root.exists():
+        return published.read_cub(root.parent, root.name, annotations)
+    if published.is_metadata(root):
+        return published.read_metadata(root, annotations)
     if not root.is_dir():
         raise SeealikeError(f"{source} is not a folder. Give a folder of images, or 'sample'.")
     files = _walk(root)
     images = _Index([path for path in files if path.suffix.lower() in SUFFIXES])
     if not images.paths:
-        raise SeealikeError(f"{root} holds no images.")
+        parts = [str(f.parent) for f in files if f.name == "image_ids.txt"]
+        hint = f" Name one split: {some(parts, 3)}." if parts else ""
+        raise SeealikeError(f"{root} holds no images.{hint}")
 
+    masks: dict[Path, Path] = {}
     tables = [path for path in files if path.name.casefold() == "labels.csv"]
+    box_tables = [path for path in files if path.name.casefold() == "boxes.csv"]
+    wanted = annotations and not box_tables  # the user's own tables outrank ImageNet's
+    loose = not tables and len({path.parent for path in images.paths}) == 1
+    official = published.read_imagenet(root, files, images.paths, wanted) if wanted or loose else {}
     if tables:
         named, masks = _read_labels(tables, images)
+    elif loose and official:
+        named = {path: entry.label for path, entry in official.items()}
+        if unlisted := [path.name for path in images.paths if path not in named]:
+            log.warning("Not in ImageNet's annotations, so left out: %s.", some(unlisted))
     else:
-        named, masks = _label_by_folder(root, images.paths), {}
-    contents = _inspect([*named, *masks.values()])
-    boxed = _read_boxes([path for path in files if path.name.casefold() == "boxes.csv"], images)
-
-    space, identifier = labels.resolve(set(named.values()))
-    items: dict[str, Item] = {}
-    for path, label in sorted(named.items()):
-        mask = masks.get(path)
-        item = Item(
-            name=path.relative_to(root).as_posix(),
-            path=path,
-            content=contents[path],
-            label=identifier[label],
-            condition=(parse_long_name(path.name) or [""])[0],
-            boxes=tuple(sorted(boxed[path])),
-            mask=mask,
-            mask_content=contents[mask] if mask else "",
+        named = _label_by_folder(root, images.paths)
+    boxed = _read_boxes(box_tables if annotations else [], images)
+    for path, entry in official.items():
+        boxed[path].update(entry.boxes)
+    entries = {
+        path: Entry(
+            label, tuple(sorted(boxed.get(path, ()))), (masks[path],) if path in masks else ()
         )
-        if (first := items.setdefault(item.id, item)) is not item:
-            log.warning("%s is a copy of %s and counts once.", item.name, first.name)
-    return StimulusSet(root.resolve().name, space, interleave([*items.values()]), root == SAMPLE)
+        for path, label in named.items()
+    }
+    return Listing(root.resolve().name, root, entries)
 
 
 def _walk(root: Path) -> list[Path]:
@@ -73,7 +121,7 @@ def _walk(root: Path) -> list[Path]:
     return found
 
 
-def _inspect(paths: list[Path]) -> dict[Path, str]:
+def inspect(paths: Sequence[Path]) -> dict[Path, str]:
     """Each file's content key, once all are known to be readable."""
     with ThreadPoolExecutor() as pool:
         problems = dict(zip(paths, pool.map(problem_with, paths), strict=True))

@@ -66,7 +66,10 @@ def decode(path: Path) -> Image.Image:
 @lru_cache(maxsize=1024)  # 150 MB at most; spares every model and benchmark a second decoding
 def load(path: Path, content: str, view: View) -> np.ndarray:
     """A file's SIZE x SIZE x 3 pixels, read-only. `content` is the key of the file's bytes."""
-    image = decode(path)
+    return fit(decode(path), view)
+
+
+def fit(image: Image.Image, view: View) -> np.ndarray:
     if view == "squash":
         return np.asarray(image.resize((SIZE, SIZE), Image.Resampling.BILINEAR))
     side = min(image.size)

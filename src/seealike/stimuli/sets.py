@@ -9,7 +9,7 @@ import numpy as np
 
 from seealike.core.keys import digest
 from seealike.core.labels import Space
-from seealike.stimuli.images import View, load
+from seealike.stimuli.images import View, load, load_mask
 
 Box = tuple[int, int, int, int]  # x0, y0, x1, y1: from 0, inclusive, in the squashed frame
 
@@ -21,7 +21,8 @@ class Item:
     content: str  # the key of the file's bytes, from which the item's seeds come
     label: str
     boxes: tuple[Box, ...] = ()
-    mask: Path | None = None
+    masks: tuple[Path, ...] = ()  # of the object, or one for each instance of it
+    ignore: Path | None = None  # a mask of what is neither object nor background
     mask_content: str = ""
     condition: str = ""  # as its file name gives it
 
@@ -31,6 +32,11 @@ class Item:
 
     def pixels(self, view: View = "square") -> np.ndarray:
         return load(self.path, self.content, view)
+
+    def regions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where the object is, and where the background is, in the squashed frame."""
+        inside = np.logical_or.reduce([load_mask(mask) for mask in self.masks])
+        return inside, ~(inside | load_mask(self.ignore)) if self.ignore else ~inside
 
 
 @dataclass(frozen=True)

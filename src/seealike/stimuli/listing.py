@@ -1,0 +1,19 @@
+"""What a data set says of its images, before any of them is decoded."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from seealike.stimuli.sets import Box
+
+
+class Entry(NamedTuple):
+    label: str  # as the data set writes it
+    boxes: tuple[Box, ...] = ()
+    masks: tuple[Path, ...] = ()
+    ignore: Path | None = None
+
+
+class Listing(NamedTuple):
+    name: str
+    root: Path  # the images' names start from here
+    entries: dict[Path, Entry]
