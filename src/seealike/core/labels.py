@@ -92,6 +92,13 @@ def vocabulary(space: Space, own: Collection[str]) -> dict[str, str]:
     return {fold(label): label for label in (CATEGORIES if space == "categories16" else own)}
 
 
+def identify(label: str, space: Space) -> str:
+    """A label's identifier in a given space, or "" if it has none there."""
+    if space != "imagenet":
+        return fold(label)
+    return wnids[0] if len(wnids := wnids_of(label)) == 1 else ""
+
+
 def _answer(output: str, space: Space) -> str:
     """The answer that an output stands for, or "" where the space has none for it."""
     if space in ("own", "unlabelled"):

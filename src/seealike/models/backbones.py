@@ -75,11 +75,11 @@ class _Unstrided(nn.Module):
         super().__init__()
         for conv in _strided(block):
             conv.stride, conv.padding = (1, 1), (1, 1)
-        self.single, *double = block.children()
-        self.double, self.pool = nn.Sequential(*double), nn.MaxPool2d(3, 1, 1)
+        self.single, *deep = block.children()
+        self.deep, self.pool = nn.Sequential(*deep), nn.MaxPool2d(3, 1, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([self.single(x), self.double(x), self.pool(x)], 1)
+        return torch.cat([self.single(x), self.deep(x), self.pool(x)], 1)
 
 
 def _strided(module: nn.Module) -> list[Any]:

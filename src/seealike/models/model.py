@@ -17,6 +17,7 @@ from seealike.models import identity
 from seealike.models.hooks import LOGITS, Cut, Site, main_tensor
 from seealike.models.spec import NORMALIZATIONS, ModelSpec
 from seealike.models.stages import BATCH, Anatomy
+from seealike.models.trained import record_of
 
 SIZE = 224  # of every stimulus
 ALTERING = {"checkpoint", "normalization", "mean", "input_size", "classes"}
@@ -166,6 +167,11 @@ class Model(nn.Module):
     @cached_property
     def classes(self) -> tuple[str, ...]:
         """The class of each output."""
+        if self.spec.headless:
+            raise SeealikeError(
+                f"{self.spec.name} returns features, not classes. Train a read-out and score its "
+                f"folder: seealike train readout --set model={self.spec.name} --data PATH --out DIR"
+            )
         outputs, declared = self.anatomy.outputs, read_classes(self.spec)
         if declared and len(declared) != outputs:
             raise SeealikeError(f"`classes` lists {len(declared)} for {outputs} outputs.")
@@ -190,6 +196,9 @@ class Model(nn.Module):
             and not self.spec.model_dump(include=ALTERING, exclude_none=True),
             "parameters": sum(parameter.numel() for parameter in self.net.parameters()),
         }
+        if record := record_of(self.spec):
+            recipe = {key: record.recipe[key] for key in ("method", "map_size", "epochs")}
+            about["training"] = recipe | {"start": record.provenance["start"]}
         classes = self.classes  # also shows that the network runs
         computation = self.architecture or identity.computation_key(self.net, self.example())
         key = digest(tensors, computation, self.preprocess.recipe, classes)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from seealike.core.errors import SeealikeError
-from seealike.core.keys import digest_file
-from seealike.models import backbones
+from seealike.core.keys import digest, digest_file
+from seealike.models import backbones, identity
 from seealike.models.checkpoint import load_checkpoint
 from seealike.models.hooks import LOGITS, Cut, Site
 from seealike.models.model import Model
@@ -52,6 +52,11 @@ class Probed(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.fc(self.pool(self.body(inputs)))
+
+
+def state_key(model: Model) -> str:
+    """The key of a model's weights and preprocessing, whether or not it has classes."""
+    return digest(identity.tensor_keys(model.net), model.preprocess.recipe)
 
 
 @torch.no_grad()

@@ -48,6 +48,11 @@ def read_record(source: str | Path) -> Record | None:
     return record
 
 
+def record_of(spec: ModelSpec) -> Record | None:
+    """The record of a trained model, or None for any other."""
+    return read_record(spec.origin) if Path(spec.origin).is_absolute() else None
+
+
 def spec_of(source: str, start: Path = Path()) -> ModelSpec | None:
     """The spec of the trained model in the folder `source`, a path from `start`, if it is one."""
     if not source or not (record := read_record(folder := start / Path(source).expanduser())):
