@@ -37,6 +37,7 @@ QUICK = {
     "masking.images": 8,
     "masking.fill": "grey",
     "masking.ig_steps": 2,
+    "masking.interaction": False,
     "scrambling.images": 16,
     "scrambling.grids": "2,4",
     "scrambling.phases": 180,
@@ -236,3 +237,49 @@ def sixteen_b():
 
 def sixteen_c():
     return sixteen(32)
+
+
+CONCEPTS = torch.eye(4).repeat_interleave(4, 1) * torch.linspace(1, 2, 16)  # over 16 channels
+
+
+def write_mixtures(folder, count=96):
+    """A large square in the colour of the class, and smaller ones in some of the others."""
+    rng, pictures = np.random.default_rng(0), []
+    for index in range(count):
+        pixels = rng.normal(128, 3, (7, 7, 3))
+        cells = np.split(
+            rng.permutation(49), np.cumsum([rng.integers(7, 12), *rng.integers(0, 5, 3)])
+        )
+        for shift in range(4):
+            pixels.reshape(49, 3)[cells[shift]] = COLOURS[CLASSES[(index + shift) % 4]]
+        pictures.append((CLASSES[index % 4], pixels.repeat(32, 0).repeat(32, 1), (0, 0, 9, 9)))
+    return _write(folder, pictures)
+
+
+def concept_net(shift=0.0):
+    """Each colour adds its own row of CONCEPTS to the map. `shift` makes the map negative."""
+    net = nn.Sequential(
+        nn.Conv2d(3, 4, 32, 32),
+        nn.ReLU(),
+        nn.Conv2d(4, 16, 1),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(16, 4),
+    )
+    with torch.no_grad():
+        net[0].weight.copy_(hue_net(32)[0].weight), net[0].bias.fill_(-0.4)
+        net[2].weight.copy_(CONCEPTS.T[..., None, None]), net[2].bias.fill_(shift)
+        net[5].weight.copy_(50 * CONCEPTS / CONCEPTS.square().sum(1, keepdim=True))
+        net[5].bias.copy_(0.25 - shift * net[5].weight.sum(1))
+    return net
+
+
+def concepts():
+    return wrap(concept_net())
+
+
+def signed_concepts():
+    return wrap(concept_net(-0.1))
+
+
+FEW_CONCEPTS = {"concepts.concepts": 4, "concepts.counts": "1,4", "concepts.seeds": 1}

@@ -42,30 +42,33 @@ class Scripted(Simulated):
     """Answers by a function of the trial, or at planted accuracies, and may leave early."""
 
     def __init__(self, accuracies=(), answer=None, leave_after=None, late=lambda trial: False):
-        super().__init__({}, dict(accuracies))
+        super().__init__(None, {}, dict(accuracies))  # `sit` gives it the study
         self.answer, self.left, self.late, self.said, self.shown = answer, leave_after, late, [], []
 
     def say(self, text):
         self.said.append(text)
 
-    def present(self, trial, slow, rng):
+    def respond(self, trial, rng):
+        return self.answer(trial) if self.answer else super().respond(trial, rng)
+
+    def present(self, trial, number, rng):
         if len(self.shown) == self.left:
             raise Escape
         self.shown.append(trial)
-        row = super().present(trial, slow, rng) | {"late": self.late(trial)}
-        return row | ({"response": self.answer(trial)} if self.answer else {})
+        return super().present(trial, number, rng) | {"late": self.late(trial)}
 
 
 def sit(study, participant, display=None, kind="human", station=(1, 1)):
     """Take a stand-in through the real enrolment and trial loop."""
-    folder = StudyFolder(study)
+    folder, display = StudyFolder(study), display or Scripted()
+    display.study = folder.study
     with attend(folder, kind, participant) as session:
         token = seealike.core.keys.digest(participant, kind, str(study.name))[:16]
         session = session or enrol(
             folder, kind, participant, next_list(folder, kind, station), token=token
         )
         try:
-            conduct(session, display or Scripted(), Texts(study / "texts.toml"))
+            conduct(session, display, Texts(study / "texts.toml", folder.study.protocol))
         except Escape:
             assert session.outcome() == "unfinished"
     return session

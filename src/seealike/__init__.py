@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from seealike.api import run as run
     from seealike.core.errors import SeealikeError as SeealikeError
     from seealike.explanations import explain as explain
+    from seealike.methods.evidence import evidence_maps as evidence_maps
+    from seealike.runner.train import train as train
     from seealike.models.loading import load_model as load_model
     from seealike.models.model import Model as Model
     from seealike.models.registry import list_models as list_models
@@ -34,6 +36,7 @@ _HOMES = {
     **dict.fromkeys(("Recognition", "read_matrix"), "analysis.recognition"),
     "compare": "analysis.report.compare",
     "explain": "explanations",
+    "evidence_maps": "methods.evidence",
     "train": "runner.train",
     "download": "stimuli.download",
     "load_images": "stimuli.folders",

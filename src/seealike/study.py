@@ -10,9 +10,9 @@ from seealike.analysis.studies import Status
 from seealike.core.errors import SeealikeError
 from seealike.human_studies import collect
 from seealike.human_studies.collect import export
-from seealike.human_studies.lab import run_session
 from seealike.human_studies.plan import plan
 from seealike.human_studies.simulate import rehearse
+from seealike.human_studies.sitting import run_session
 from seealike.store.sessions import Session, studies_in
 from seealike.store.store import Store
 

@@ -8,7 +8,7 @@ import pytest
 import seealike
 import studies
 from seealike import SeealikeError
-from seealike.core.study import Protocol
+from seealike.core.tasks import Categorization
 from seealike.human_studies.plan import load_protocol
 from seealike.human_studies.texts import PRESETS
 from seealike.store.sessions import StudyFolder
@@ -48,7 +48,7 @@ def test_too_few_images_for_practice_says_what_to_do(tmp_path):
 
 def test_the_presets_have_the_papers_timings_and_are_the_files_to_copy():
     feather, geirhos = (load_protocol(name, {})[0] for name in ("feather2023", "geirhos2018"))
-    assert feather == Protocol()
+    assert feather == Categorization()
     assert (feather.blank_ms, feather.fixation_ms, feather.image_ms, feather.mask_ms) == (
         500,
         300,

@@ -3,13 +3,14 @@ import pytest
 
 from seealike import SeealikeError
 from seealike.core.labels import CATEGORIES
-from seealike.core.study import Protocol, Stimulus, Trial
+from seealike.core.study import Stimulus, Trial
+from seealike.core.tasks import Categorization
 from seealike.human_studies import timing
-from seealike.human_studies.lab import Lab
+from seealike.human_studies.lab_categories import CategoryLab
 from seealike.human_studies.screens import Screens, noise_mask
 from seealike.human_studies.texts import PRESETS, Texts
 
-TEXTS = Texts(PRESETS / "texts.toml")
+TEXTS = Texts(PRESETS / "texts.toml", Categorization())
 
 
 @pytest.mark.parametrize(
@@ -65,9 +66,9 @@ class IdealWindow:
 
 
 def present(window, **settings):
-    protocol = Protocol(start_key=False, blank_ms=0, image_ms=200, mask_ms=200, **settings)
-    lab = Lab(window, protocol, TEXTS, False, None)
-    lab.pixels["key"] = np.zeros((224, 224, 3), np.uint8)
+    protocol = Categorization(start_key=False, blank_ms=0, image_ms=200, mask_ms=200, **settings)
+    lab = CategoryLab(window, protocol, TEXTS, None)
+    lab.files["key"] = np.zeros((224, 224, 3), np.uint8)
     return lab.present(
         Trial("main", Stimulus(key="key", target="cat")), False, np.random.default_rng(0)
     )
@@ -97,7 +98,7 @@ def test_a_late_flip_is_logged(flip, image_ms, late):
 
 @pytest.mark.parametrize("size", [(1280, 800), (2560, 1600), (3840, 2160)])
 def test_each_button_answers_exactly_where_it_is_drawn(size):
-    screens = Screens(Protocol(), TEXTS, size)
+    screens = Screens(Categorization(), TEXTS, size)
     for category in CATEGORIES:
         page = np.asarray(screens.framed(screens.grid({category: (255, 0, 0)}), "", ""))
         rows, columns = np.nonzero(page[..., 0] > page[..., 1])
@@ -107,7 +108,7 @@ def test_each_button_answers_exactly_where_it_is_drawn(size):
 
 
 def test_a_long_text_is_paged_and_one_without_spaces_wraps():
-    screens = Screens(Protocol(), TEXTS, (1280, 800))
+    screens = Screens(Categorization(), TEXTS, (1280, 800))
     assert len(screens.pages("line\n" * 40, "", "")) == 3
     assert "".join(lines := screens._wrap("ж" * 200, 900)) == "ж" * 200
     assert max(map(screens.font.getlength, lines)) <= 900
@@ -124,9 +125,11 @@ def test_a_long_text_is_paged_and_one_without_spaces_wraps():
 def test_texts_that_cannot_be_shown_are_refused(tmp_path, text, message):
     (tmp_path / "texts.toml").write_text(text, encoding="utf-8")
     with pytest.raises(SeealikeError, match=message):
-        Texts(tmp_path / "texts.toml")
+        Texts(tmp_path / "texts.toml", Categorization())
 
 
 def test_braces_that_are_no_placeholder_stay_text(tmp_path):
     (tmp_path / "texts.toml").write_text('rest = "{done} {0.__class__} {x} {"')
-    assert Texts(tmp_path / "texts.toml")("rest", done=3) == "3 {0.__class__} {x} {"
+    assert (
+        Texts(tmp_path / "texts.toml", Categorization())("rest", done=3) == "3 {0.__class__} {x} {"
+    )

@@ -129,11 +129,12 @@ def study_columns(base: Column, studies: Sequence[StudyFolder], resamples: int) 
     for study in studies:
         # Only people count: pilot and simulated sessions never reach a leaderboard.
         if study.study.benchmark == base.benchmark.name and len(trials := study.scored("human")):
-            alike[study.study.protocol.viewing].append(trials[trials["item"].isin(items)])
+            protocol = study.study.protocol
+            alike[protocol.viewing, protocol.units].append(trials[trials["item"].isin(items)])
 
     bootstrap = Bootstrap(items, resamples)
     columns: list[Column] = []
-    for viewing, parts in sorted(alike.items(), key=lambda pair: -sum(map(len, pair[1]))):
+    for (viewing, units), parts in sorted(alike.items(), key=lambda pair: -sum(map(len, pair[1]))):
         humans, scores = pd.concat(parts).drop_duplicates(["observer", "item"]), {}
         for result in base.scored if len(humans) else ():
             tables = base.entries[result.subject.name].store.tables(result)
@@ -157,7 +158,7 @@ def study_columns(base: Column, studies: Sequence[StudyFolder], resamples: int) 
         label = base.label + HUMAN + f"#{len(columns) + 1}" * bool(columns)
         description = (
             f"Participants: {humans['observer'].nunique()}, at {viewing}. Intervals are over "
-            "participants and images."
+            f"participants and {units}."
         )
         columns.append(Column(label, base.benchmark, entries, True, description))
     return columns

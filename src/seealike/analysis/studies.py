@@ -1,12 +1,15 @@
 """How a study stands: completion, balance, exclusions and timing."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from seealike.benchmarks.base import correct
 from seealike.core.study import Kind
-from seealike.stats.bootstrap import Bootstrap, proportion
+from seealike.core.tasks import Categorization
+from seealike.stats.bootstrap import RESAMPLES, Bootstrap, proportion
 from seealike.stats.people import Sample
 from seealike.store.sessions import INCLUDED, UNFINISHED, StudyFolder
 
@@ -17,7 +20,7 @@ WHO = {"human": "people", "pilot": "pilot participants", "simulated": "simulated
 class Status:
     folder: StudyFolder
 
-    @property
+    @cached_property
     def sessions(self) -> pd.DataFrame:
         """A row per session, oldest first."""
         rows = []
@@ -32,11 +35,14 @@ class Status:
                     "planned": len(session.planned),
                     "outcome": outcome,
                     "accuracy": main["correct"].mean(),
+                }
+            )
+            if "image_ms" in main:
+                rows[-1] |= {
                     "image_ms": main["image_ms"].astype(float).mean(),
                     "late_trials": int(main["late"].sum()),
                     "late_frames": int(main["late_frames"].astype(float).sum()),
                 }
-            )
         return pd.DataFrame(rows)
 
     @property
@@ -52,10 +58,10 @@ class Status:
         ]
         return [done.count(number + 1) for number in range(len(self.folder.study.lists))]
 
-    def accuracies(self, kind: Kind, resamples: int = 2000) -> pd.DataFrame:
+    def accuracies(self, kind: Kind, resamples: int = RESAMPLES) -> pd.DataFrame:
         """Each condition's accuracy, with an interval over participants and images."""
         trials = self.folder.scored(kind)
-        trials = trials.assign(right=trials["response"] == trials["target"])
+        trials = trials.assign(right=correct(trials), item=trials.get("group"))
         sample, rows = Sample(trials, Bootstrap(trials["item"], resamples)), []
         for name in filter(sample.by_condition.__contains__, self.folder.study.conditions):
             e = proportion(sample.accuracy(name), sample.images([name]))
@@ -76,7 +82,9 @@ class Status:
         if sum(counts):
             even = "as even as can be" if np.ptp(counts) <= 1 else "not yet even"
             found.append(f"Sessions on each list: {min(counts)} to {max(counts)}, which is {even}.")
-        if len(sessions) and kind != "simulated" and sessions["image_ms"].notna().any():
+        protocol = self.folder.study.protocol
+        shown = len(sessions) and kind != "simulated"
+        if isinstance(protocol, Categorization) and shown and sessions["image_ms"].notna().any():
             fate = (
                 "Those are not scored"
                 if kind == "human"
@@ -84,7 +92,7 @@ class Status:
             )
             found.append(
                 f"Images lasted {sessions['image_ms'].mean():.1f} ms on average, for a nominal "
-                f"{self.folder.study.protocol.image_ms:g}. There were "
+                f"{protocol.image_ms:g}. There were "
                 f"{sessions['late_frames'].sum()} late frames, and {sessions['late_trials'].sum()} "
                 f"main trials were mistimed. {fate}."
             )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from seealike.core.errors import SeealikeError, some
 from seealike.core.progress import log
-from seealike.core.records import TRIAL_COLUMNS
+from seealike.core.records import TRIAL_COLUMNS, trial_status
 from seealike.stimuli import model_vs_human as published
 from seealike.stimuli.sets import Item
 
@@ -100,7 +100,7 @@ def match(items: list[Item], humans: str, name: str = "") -> Matched:
         log.info("%s.", text)
         counts.append(f"{text}.")
     people = pd.concat(parts) if parts else pd.DataFrame(columns=TRIAL_COLUMNS)
-    status = people["response"].eq("na").map({True: "timeout", False: "answered"})
+    status = trial_status(people["response"])
     people = people.assign(
         observer_kind="human", stimulus="", generator="", stage="", status=status
     )

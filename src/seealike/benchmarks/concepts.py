@@ -193,7 +193,9 @@ class Concepts(Benchmark):
         classes = scoring.bootstrap.of(rows["target"])
         sample = Sample(trials.assign(item=trials["group"]), classes)
         seen = {c: proportion(sample.accuracy(c), sample.images([c])) for c in sample.by_condition}
-        score = Score("selection_accuracy", Estimate(), "", "human", 1 / trials["choices"].iloc[0])
+        score = Score(
+            "selection_accuracy", Estimate(), "", "human", 1 / len(trials["options"].iloc[0])
+        )
         unseen = undefined(f"People have not seen the concepts of {TITLES[kinds[0]]}.")
         yield replace(score, estimate=seen.get(kinds[0], unseen))
         yield from (replace(score, estimate=seen[k], condition=k) for k in kinds if k in seen)

@@ -50,7 +50,14 @@ def leaderboard(folders: Sequence[str], **arguments: Any) -> int:
 
 def models(pattern: str = "") -> int:
     rows = [
-        [spec.name, spec.family, spec.regime, spec.licence, "yes" if spec.tested else "no", "needs a read-out" * spec.headless]
+        [
+            spec.name,
+            spec.family,
+            spec.regime,
+            spec.licence,
+            "yes" if spec.tested else "no",
+            "needs a read-out" * spec.headless,
+        ]
         for spec in seealike.list_models(pattern)
     ]
     print_table([["name", "family", "regime", "licence", "run on its real weights", ""], *rows])
@@ -103,7 +110,8 @@ def explain(model: str, labels: Sequence[str] = (), **arguments: Any) -> int:
 
 
 def train(settings: Sequence[tuple[str, str]] = (), **arguments: Any) -> int:
-    print(seealike.train(settings=dict(settings), **arguments))
+    if summary := str(seealike.train(settings=dict(settings), **arguments)):
+        print(summary)  # under torchrun, only the first process has one
     return 0
 
 

@@ -57,7 +57,7 @@ def _study_commands(parser: argparse.ArgumentParser) -> None:
     )
 
     add = command("plan", "make a study folder from a protocol and stimuli").add_argument
-    add("protocol", metavar="PROTOCOL", help="feather2023, geirhos2018 or a TOML file")
+    add("protocol", metavar="PROTOCOL", help="feather2023, geirhos2018, zhang2021 or a TOML file")
     add("stimuli", metavar="STIMULI", help="a results folder, or a folder of images")
     add("-b", "--benchmark", help="metamers (the default), masking or scrambling")
     add("-m", "--model", dest="models", action="append", metavar="MODEL", help="(default: all)")
@@ -171,7 +171,7 @@ def build_parser() -> argparse.ArgumentParser:
     _model_flags(explain)
 
     add = command("train", "train a model from a recipe").add_argument
-    add("recipe", metavar="RECIPE", help="a TOML file, such as those in models/")
+    add("recipe", metavar="RECIPE", help="adl, cam, adversarial, random, bagnet, readout or a TOML file")
     add("--data", metavar="PATH", help="in place of the recipe's")
     add("--set", dest="settings", type=assignment, action="append", metavar="KEY=VALUE",
         help="change a setting of the recipe, like epochs=3")  # fmt: skip
@@ -211,6 +211,6 @@ def build_parser() -> argparse.ArgumentParser:
     add("--out", metavar="DIR", help="where the sets go (default: data)")
     add("--mirror", metavar="URL", help="a copy to download from, in the authors' layout")
 
-    summary = "plan, run and collect the 16-way study with people"
+    summary = "plan, run and collect a study with people"
     _study_commands(commands.add_parser("study", help=summary, description=summary))
     return parser

@@ -29,6 +29,11 @@ TRIAL_COLUMNS = (
 )
 
 
+def trial_status(responses: Any) -> Any:
+    """For a column of responses, in which `na` is no answer."""
+    return responses.eq("na").map({True: "timeout", False: "answered"})
+
+
 class Subject(BaseModel):
     """Who was scored: a model or a baseline."""
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from seealike.core.errors import SeealikeError
 from seealike.core.keys import digest
+from seealike.core.tasks import Selection
 from seealike.core.text import csv_bytes
 from seealike.store.files import write_atomic
 from seealike.store.sessions import Session, StudyFolder, studies_in
@@ -21,24 +22,18 @@ DICTIONARY = {
     "outcome": "included, unfinished, or the exclusion rule that the session broke.",
     "trial": "The place in the session, from 1.",
     "phase": "practice, screening, main or catch. Only main trials are scored.",
-    "stimulus": "The key of the stimulus's pixels, which is its file name under stimuli/.",
+    "stimulus": "The stimulus's key, which names its file under stimuli/; or a question's.",
     "item": "The key of the source image.",
     "condition": "The condition of a main trial.",
     "generator": "The model that the stimulus was made from, if any.",
-    "stage": "For a metamer, the stage that was matched.",
-    "target": "The true category.",
-    "response": "The category that was clicked; na if none was in time.",
+    "stage": "For a metamer, the stage that was matched. For concepts, the reducer.",
+    "target": "The right answer.",
     "correct": "Whether the response is the target. na is wrong.",
-    "time": "Seconds from the grid's first frame to the click, to within a frame.",
-    "image_ms": "How long the image was on the screen, from the times of the flips.",
-    "mask_ms": "The same for the mask.",
-    "image_frames": "The number of frames that the image was meant to last.",
-    "late_frames": "Frames of the image or the mask that lasted over 1.5 refresh periods.",
-    "late": "Whether the image's duration was off by over half a frame. Such trials are not "
-    "scored.",
-    "refresh_hz": "The refresh rate, measured at the start of the sitting.",
-    "distance_cm": "The viewing distance that the participant was told to keep.",
     "resumed": "Whether this was the first trial after an interruption, which is not scored.",
+}
+CONCEPTS = {
+    "concept": "The highlighted concept: its class, and its number within the condition.",
+    "picked": "The concept of the row that was picked.",
 }
 
 
@@ -89,12 +84,18 @@ def export(folder: Path | str, out: Path | str, everything: bool = False) -> pd.
 
     `folder` is a study or a results folder. Pilot and simulated sessions need `everything`.
     """
+    studies, meanings = list(studies_in(folder)), dict(DICTIONARY)
+    for protocol in (study.study.protocol for study in studies):
+        own = protocol.records | (CONCEPTS if isinstance(protocol, Selection) else {})
+        for name, text in own.items():
+            if text not in meanings.setdefault(name, text):
+                meanings[name] += f" In another task: {text}"
     sessions = [
         (
             session.header.token,
             trials.assign(study=study.id, list=session.header.list_number, outcome=outcome),
         )
-        for study in studies_in(folder)
+        for study in studies
         for session, trials, outcome in study.judged
         if len(trials) and (everything or session.header.kind == "human")
     ]
@@ -102,8 +103,8 @@ def export(folder: Path | str, out: Path | str, everything: bool = False) -> pd.
         raise SeealikeError(f"{folder} has no human sessions. --all exports pilot ones too.")
     sessions.sort(key=lambda pair: pair[0])  # tokens are random, so this hides the order of visits
     parts = [trials.assign(participant=f"P{n:03}") for n, (_, trials) in enumerate(sessions, 1)]
-    table = pd.concat(parts, ignore_index=True)[list(DICTIONARY)]
+    table = pd.concat(parts, ignore_index=True).reindex(columns=list(meanings))
     write_atomic(Path(out, "trials.csv"), csv_bytes(table))
-    dictionary = pd.DataFrame(DICTIONARY.items(), columns=["column", "meaning"])
+    dictionary = pd.DataFrame(meanings.items(), columns=["column", "meaning"])
     write_atomic(Path(out, "data_dictionary.csv"), csv_bytes(dictionary))
     return table

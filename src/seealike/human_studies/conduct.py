@@ -31,7 +31,7 @@ class Display(Protocol):
     def introduce(self) -> None:
         """Seat the participant, and explain the task."""
 
-    def present(self, trial: Trial, slow: bool, rng: np.random.Generator) -> dict[str, Any]:
+    def present(self, trial: Trial, number: int, rng: np.random.Generator) -> dict[str, Any]:
         """Run a trial, and return its `response`, its `time`, and how it was shown."""
 
     def conclude(self, trial: Trial, response: str) -> None:
@@ -122,8 +122,7 @@ def conduct(session: Session, display: Display, texts: Texts) -> None:
             display.say(texts(part := now))
         elif (count := number - 1 - warm_up) in breaks:
             display.say(texts("rest", done=count, total=total))
-        slow = trial.phase == "practice" and number <= protocol.slow_practice
-        answer = display.present(trial, slow, rng_for("mask", header.token, number))
+        answer = display.present(trial, number, rng_for("mask", header.token, number))
         row = {"trial": number, "phase": trial.phase, "stimulus": trial.stimulus.key}
         session.append(row | answer | {"resumed": bool(done) and number == todo[0][0]})
         display.conclude(trial, answer["response"])

@@ -1,19 +1,17 @@
-"""Drawing what the study shows, as plain pictures. One pixel here is one of the screen."""
+"""Drawing what the 16-way task shows."""
 
-import re
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageChops, ImageDraw, ImageFont
+from PIL import Image, ImageChops, ImageDraw
 
-from seealike.core.errors import SeealikeError
-from seealike.core.study import Protocol
-from seealike.human_studies.texts import Texts, is_right_to_left
+from seealike.core.tasks import Categorization
+from seealike.human_studies.pages import RIGHT, WRONG, Pages
+from seealike.human_studies.texts import Texts
 from seealike.stimuli.images import SIZE
 
 ICONS = Path(__file__).with_name("icons")
 BUTTON, GAP = 129, 10  # pixels, as in Geirhos et al. (2018)
-RIGHT, WRONG = (160, 225, 160), (240, 165, 160)
 
 
 def noise_mask(rng: np.random.Generator, contrast: float) -> np.ndarray:
@@ -29,19 +27,12 @@ def icon(category: str) -> Image.Image:
     return Image.open(ICONS / f"{category}.png").convert("RGB")
 
 
-class Screens:
-    """The pictures for a window of `size` pixels. Text and buttons grow on a fine screen."""
-
-    def __init__(self, protocol: Protocol, texts: Texts, size: tuple[int, int]) -> None:
-        self.protocol, self.texts, self.size = protocol, texts, size
-        self.zoom = max(1, size[1] // 900)
+class Screens(Pages):
+    def __init__(self, protocol: Categorization, texts: Texts, size: tuple[int, int]) -> None:
+        super().__init__(protocol.background, texts, size)
+        self.protocol = protocol
         self.side, self.step = BUTTON * self.zoom, (BUTTON + GAP) * self.zoom
-        self.span = 3 * self.step + self.side
-        self.grey = (round(255 * protocol.background),) * 3
-        self.ink = "black" if protocol.background > 0.4 else "white"
-        self.font = ImageFont.truetype(texts.font, 24 * self.zoom)
-        if min(size) < (needed := max(self.span + 120 * self.zoom, SIZE * protocol.scale + 6)):
-            raise SeealikeError(f"The window must be at least {needed} pixels high and wide.")
+        self.require(SIZE * protocol.scale + 6)
 
     def stimulus(self, pixels: np.ndarray) -> Image.Image:
         scale = self.protocol.scale
@@ -50,7 +41,7 @@ class Screens:
     def word_card(self, category: str) -> np.ndarray:
         """What a catch trial shows where the buttons are words."""
         card = Image.new("RGB", (SIZE, SIZE), "white")
-        self._fit(card, self.texts.categories[category], SIZE // 2, 40)
+        self._fit(card, self.texts.names[category], SIZE // 2, 40)
         return np.asarray(card)
 
     def fixation(self) -> Image.Image:
@@ -67,11 +58,7 @@ class Screens:
         return picture
 
     def _fit(self, picture: Image.Image, text: str, y: int, size: int) -> None:
-        """Write one centred line, as large as fits."""
-        font = self.font.font_variant(size=size)
-        if (width := font.getlength(text)) > picture.width - 8:
-            font = font.font_variant(size=size * (picture.width - 8) / width)
-        ImageDraw.Draw(picture).text((picture.width / 2, y), text, "black", font, "mm")
+        self.line(picture, text, (0, y, picture.width, y), size, "black")
 
     def grid(self, tints: dict[str, tuple[int, int, int]] | None = None) -> Image.Image:
         """The 4 x 4 buttons, some of them tinted."""
@@ -81,7 +68,7 @@ class Screens:
             if self.protocol.buttons == "icons":
                 button.paste(icon(category).resize((96 * z,) * 2), (16 * z, 4 * z))
             y, size = (112, 17) if self.protocol.buttons == "icons" else (64, 22)
-            self._fit(button, self.texts.categories[category], y * z, size * z)
+            self._fit(button, self.texts.names[category], y * z, size * z)
             tint = Image.new("RGB", button.size, (tints or {}).get(category, "white"))
             grid.paste(
                 ImageChops.multiply(button, tint), (place % 4 * self.step, place // 4 * self.step)
@@ -105,43 +92,3 @@ class Screens:
         if (left := (self.size[0] - self.span) // 2 - SIZE - 30) >= 0:
             page.paste(Image.fromarray(pixels), (left, (self.size[1] - SIZE) // 2))
         return page
-
-    def framed(self, picture: Image.Image | None, above: str, below: str) -> Image.Image:
-        """A whole screen: a picture in the middle, and a line of text at the top and the bottom."""
-        page, (width, height) = Image.new("RGB", self.size, self.grey), self.size
-        if picture:
-            page.paste(picture, ((width - picture.width) // 2, (height - picture.height) // 2))
-        margin = max((height - self.span) // 4, 30 * self.zoom)
-        for text, y in ((above, margin), (below, height - margin)):
-            lines = "\n".join(self._wrap(text, width - 40))
-            ImageDraw.Draw(page).text(
-                (width / 2, y), lines, self.ink, self.font, "mm", align="center"
-            )
-        return page
-
-    def _wrap(self, text: str, width: int) -> list[str]:
-        """Break lines at spaces or, in scripts that have none, between letters."""
-        lines = []
-        for paragraph in text.split("\n"):
-            lines.append("")
-            for word in re.findall(r"\S+\s*", paragraph):
-                for piece in [word] if self.font.getlength(word) <= width else word:
-                    if self.font.getlength((lines[-1] + piece).rstrip()) > width:
-                        lines.append("")
-                    lines[-1] += piece
-        return [line.rstrip() for line in lines]
-
-    def pages(self, text: str, above: str, last: str) -> list[Image.Image]:
-        """A text over as many screens as it needs. `last` is the prompt of the final one."""
-        width, leading = min(self.size[0] - 60, 900 * self.zoom), 34 * self.zoom
-        lines, most = self._wrap(text, width), self.span // leading
-        x, anchor = (width, "ra") if is_right_to_left(text) else (0, "la")
-        x, anchor = (width // 2, "ma") if len(lines) == 1 else (x, anchor)
-        pages = []
-        for start in range(0, len(lines), most):
-            block = Image.new("RGB", (width, leading * len(lines[start : start + most])), self.grey)
-            for row, line in enumerate(lines[start : start + most]):
-                ImageDraw.Draw(block).text((x, row * leading), line, self.ink, self.font, anchor)
-            more = start + most < len(lines)
-            pages.append(self.framed(block, above, self.texts("next_page") if more else last))
-        return pages

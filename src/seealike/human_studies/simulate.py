@@ -9,8 +9,9 @@ import numpy as np
 
 from seealike.core.errors import SeealikeError, some
 from seealike.core.keys import digest
-from seealike.core.labels import CATEGORIES, Readout
-from seealike.core.study import Trial
+from seealike.core.labels import Readout
+from seealike.core.study import Study, Trial
+from seealike.core.tasks import SCALE, Selection
 from seealike.human_studies.conduct import conduct, enrol
 from seealike.human_studies.texts import Texts
 from seealike.store.pictures import Pictures
@@ -23,8 +24,10 @@ LAPSES = 0.02  # of a model observer's main trials get a random answer
 class Simulated:
     """A `Display` with no screen. It gives a model's `answers`, or is right at `accuracies`."""
 
-    def __init__(self, answers: Mapping[str, str], accuracies: Mapping[str, float]) -> None:
-        self.answers, self.accuracies = answers, accuracies
+    def __init__(
+        self, study: Study, answers: Mapping[str, str], accuracies: Mapping[str, float]
+    ) -> None:
+        self.study, self.answers, self.accuracies = study, answers, accuracies
 
     def consent(self, text: str) -> bool:
         return True
@@ -38,14 +41,22 @@ class Simulated:
     def conclude(self, trial: Trial, response: str) -> None:
         pass
 
-    def present(self, trial: Trial, slow: bool, rng: np.random.Generator) -> dict[str, Any]:
-        stimulus, response = trial.stimulus, trial.stimulus.target
+    def respond(self, trial: Trial, rng: np.random.Generator) -> str:
+        stimulus, choices = trial.stimulus, self.study.choices
         if self.answers and trial.phase != "catch":
             lapse = trial.phase == "main" and rng.random() < LAPSES
-            response = str(rng.choice(CATEGORIES)) if lapse else self.answers[stimulus.key]
-        elif trial.phase == "main" and rng.random() >= self.accuracies.get(stimulus.condition, 1):
-            response = str(rng.choice([name for name in CATEGORIES if name != response]))
-        return {"response": response, "time": None, "late": False}
+            return str(rng.choice(choices)) if lapse else self.answers[digest(stimulus.files)]
+        if trial.phase == "main" and rng.random() >= self.accuracies.get(stimulus.condition, 1):
+            return str(rng.choice([name for name in choices if name != stimulus.target]))
+        return stimulus.target
+
+    def present(self, trial: Trial, number: int, rng: np.random.Generator) -> dict[str, Any]:
+        row: dict[str, Any] = {"response": self.respond(trial, rng), "time": None, "late": False}
+        if isinstance(protocol := self.study.protocol, Selection):
+            # It names a concept as the plan does, and rates at random.
+            row["description"] = trial.stimulus.options[int(row["response"]) - 1].concept
+            row |= {f"rating_{name}": int(rng.integers(SCALE)) + 1 for name in protocol.ratings}
+        return row
 
 
 def _model_answers(name: str, folder: StudyFolder) -> dict[str, str]:
@@ -53,11 +64,22 @@ def _model_answers(name: str, folder: StudyFolder) -> dict[str, str]:
     from seealike.models.loading import load_model
 
     study, model = folder.study, load_model(name)
-    keys = sorted({s.key for s in (*study.stimuli, *study.practice, *study.screening)})
+    stimuli = [*study.stimuli, *study.practice, *study.screening]
+    keys = sorted({key for stimulus in stimuli for key in stimulus.files})
     logits = Engine(model).logits(map(Pictures(folder.root).image, keys))
-    return dict(
-        zip(keys, map(str, Readout(model.classes, "categories16").decide(logits)), strict=True)
-    )
+    if not isinstance(study.protocol, Selection):
+        answers = Readout(model.classes, "categories16").decide(logits).tolist()
+        return {digest([key]): answer for key, answer in zip(keys, answers, strict=True)}
+
+    # The model picks the row whose pictures give logits most like the probe's.
+    logits -= logits.mean(0)
+    of = dict(zip(keys, logits / np.linalg.norm(logits, axis=1, keepdims=True), strict=True))
+    return {
+        digest(s.files): study.choices[
+            np.argmax([sum(of[s.probe] @ of[key] for key in row.pictures) for row in s.options])
+        ]
+        for s in stimuli
+    }
 
 
 def rehearse(
@@ -81,14 +103,17 @@ def rehearse(
         if any(session.header.kind != "simulated" for session in StudyFolder(folder).sessions()):
             raise SeealikeError(f"{folder} holds sessions that are not simulated. Move them first.")
         shutil.rmtree(folder / "sessions", ignore_errors=True)
-    rehearsal, texts = StudyFolder.create(folder, real.study), Texts(real.root / "texts.toml")
+    rehearsal, texts = (
+        StudyFolder.create(folder, real.study),
+        Texts(real.root / "texts.toml", real.study.protocol),
+    )
     wanted, included = participants or real.study.protocol.participants, 0
     for number in range(2 * wanted):  # an excluded one is replaced, as in the lab
         list_number = included % len(real.study.lists) + 1
         token = digest(real.id, number)[:16]
         session = enrol(rehearsal, "simulated", f"simulated-{number + 1}", list_number, token=token)
         answers = observers[(number // len(real.study.lists) + number) % len(observers)]
-        conduct(session, Simulated(answers, accuracies or {}), texts)
+        conduct(session, Simulated(real.study, answers, accuracies or {}), texts)
         if (included := included + (session.outcome() == INCLUDED)) == wanted:
             break
     return rehearsal

@@ -1,7 +1,8 @@
 """The stimuli that a study can draw on: those of a results folder, or any folder of images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from seealike.benchmarks import benchmark_class
@@ -9,12 +10,14 @@ from seealike.benchmarks.base import Offer
 from seealike.core.errors import SeealikeError, some, suggest
 from seealike.core.keys import digest, digest_array
 from seealike.core.labels import fold
+from seealike.core.records import Result
 from seealike.core.study import Stimulus
 from seealike.stimuli.folders import load_images
 from seealike.stimuli.model_vs_human import image_key
 from seealike.store.current import current
 from seealike.store.store import Store
 
+INTACT = ("natural", "intact")
 NOT_16 = (
     "People answer with the 16 categories, so a study needs images that are labelled with those."
 )
@@ -47,11 +50,28 @@ def from_folder(path: Path | str) -> Source:
     return Source("", offers, [], data.is_sample)
 
 
-def from_results(store: Store, benchmark: str, models: Sequence[str]) -> Source:
-    results = [
-        r for r in current(store.results()) if r.status == "ok" and r.subject.kind == "model"
-    ]
-    names = sorted({r.benchmark for r in results if benchmark_class(r.benchmark).human_headline})
+def choose_conditions(usual: Mapping[str, bool], patterns: Sequence[str] | None) -> list[str]:
+    """Those that match a pattern, and the intact one; or else those that are usual."""
+    if patterns is None:
+        return [name for name in usual if usual[name]]
+    found = {p: [name for name in usual if p == name or fnmatchcase(name, p)] for p in patterns}
+    for pattern in (pattern for pattern in found if not found[pattern]):
+        raise SeealikeError(f"No condition matches '{pattern}'. There are: {some([*usual], 30)}.")
+    return [name for name in usual if name in INTACT or any(name in f for f in found.values())]
+
+
+def _scored(store: Store) -> list[Result]:
+    return [r for r in current(store.results()) if r.status == "ok" and r.subject.kind == "model"]
+
+
+def scored_results(store: Store, task: str, benchmark: str, models: Sequence[str]) -> list[Result]:
+    """The results of one benchmark whose stimuli suit the task."""
+    kinds = {r.benchmark: benchmark_class(r.benchmark) for r in _scored(store)}
+    names = sorted(
+        name for name, kind in kinds.items() if kind.human_headline and kind.task == task
+    )
+    if not names and task == "concepts":
+        raise SeealikeError(f"{store.root} has no concepts. `seealike run -b concepts` finds them.")
     if not names:
         raise SeealikeError(
             f"{store.root} has no scored metamers, masking or scrambling. After `seealike "
@@ -62,14 +82,17 @@ def from_results(store: Store, benchmark: str, models: Sequence[str]) -> Source:
     )
     if benchmark not in names:
         raise SeealikeError(f"Choose the stimuli with -b: {store.root} has {', '.join(names)}.")
-    chosen = {r.subject.name: r for r in results if r.benchmark == benchmark}
+    chosen = {r.subject.name: r for r in _scored(store) if r.benchmark == benchmark}
     for name in set(models) - set(chosen):
         raise SeealikeError(
             f"No model '{name}' has "
             f"{benchmark}.{suggest(name, chosen) or f' There are {some([*chosen])}.'}"
         )
+    return [chosen[name] for name in sorted(set(models) or chosen)]
 
-    picked = [chosen[name] for name in sorted(set(models) or chosen)]
+
+def from_results(store: Store, task: str, benchmark: str, models: Sequence[str]) -> Source:
+    picked, results = scored_results(store, task, benchmark, models), _scored(store)
     if picked[0].data.space != "categories16":
         raise SeealikeError(f"{NOT_16} Those of '{picked[0].data.name}' are not.")
     clean = [r for r in results if r.benchmark == "clean" and r.data.space == "categories16"][-1:]
@@ -83,4 +106,6 @@ def from_results(store: Store, benchmark: str, models: Sequence[str]) -> Source:
             else:  # a stimulus that several models saw is one, with the answers of all
                 first = offers.setdefault((offer.stimulus.item, offer.stimulus.condition), offer)
                 first.stimulus.answers |= offer.stimulus.answers
-    return Source(benchmark, list(offers.values()), spare, any(result.demo for result in picked))
+    return Source(
+        picked[0].benchmark, list(offers.values()), spare, any(result.demo for result in picked)
+    )

@@ -52,10 +52,15 @@ class Window:
         self._density = 2 if self.win.useRetina else 1  # PsychoPy's "pix" are doubled there
         self.screen_pixels = self.win.winHandle.screen.width * self._density
         self.keys: list[str] = []
+        self.typed: list[str] = []  # letters, and enter, backspace, up and down
         self.clicks: list[tuple[float, float, float]] = []  # shares of the window, and the time
         # Handlers, since polling misses a press and release within one frame.
         self.win.winHandle.push_handlers(
-            on_key_press=self._on_key, on_mouse_press=self._on_click, on_close=self._on_close
+            on_key_press=self._on_key,
+            on_text=self._on_text,
+            on_text_motion=self._on_motion,
+            on_mouse_press=self._on_click,
+            on_close=self._on_close,
         )
         self._escaped, self._paced, self._last = False, False, 0.0
         self.hertz, self.fault = self._measure()
@@ -66,7 +71,20 @@ class Window:
         from pyglet.window import key
 
         self.keys.append(key.symbol_string(symbol).lower())
+        self.typed += ["enter"] * (symbol in (key.ENTER, key.NUM_ENTER))
         self._escaped |= symbol == key.ESCAPE
+        return True
+
+    def _on_text(self, text: str) -> bool:
+        """Letters as the keyboard's layout makes them, with accents."""
+        self.typed += filter(str.isprintable, text)
+        return True
+
+    def _on_motion(self, motion: int) -> bool:
+        from pyglet.window import key
+
+        names = {key.MOTION_BACKSPACE: "backspace", key.MOTION_UP: "up", key.MOTION_DOWN: "down"}
+        self.typed += [names[motion]] if motion in names else []
         return True
 
     def _on_click(self, x: int, y: int, button: int, modifiers: int) -> bool:

@@ -47,8 +47,9 @@ class Bootstrap:
         places = self.items.get_indexer(pd.Index(items, dtype=object))
         if (places < 0).any() or len(set(places)) < len(places):
             raise ValueError("The rows must be distinct items of this bootstrap.")
-        # Counts of true values are exact in float32, at twice the speed.
-        full = np.zeros((len(self.items), values.shape[1]), "f4" if values.dtype == bool else "f8")
+        # Small counts are exact in float32, at twice the speed.
+        kind = "f4" if values.dtype in (bool, np.uint16) else "f8"
+        full = np.zeros((len(self.items), values.shape[1]), kind)
         full[places] = values
         blocks = np.array_split(self.counts, 1 + self.counts.size // CELLS_AT_ONCE)
         return np.concatenate([block.astype(full.dtype) @ full for block in blocks], dtype=float)

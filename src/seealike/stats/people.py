@@ -1,4 +1,4 @@
-"""Scores from studies in which each person sees each source image in one condition only."""
+"""Scores from studies, with intervals over participants and items."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,9 +26,10 @@ class Sample:
         """Draws x people: the number of trials, then the sum of each column."""
         rows = self.by_condition[condition]
         places, items = pd.factorize(rows["item"])
-        cells = np.zeros((len(items), 1 + len(columns), len(self.people.items)), bool)
+        cells = np.zeros((len(items), 1 + len(columns), len(self.people.items)), np.uint16)
         values = np.column_stack([np.ones(len(rows), bool), *(rows[column] for column in columns)])
-        cells[places, :, self.people.items.get_indexer(rows["observer"])] = values
+        who = self.people.items.get_indexer(rows["observer"])
+        np.add.at(cells.swapaxes(1, 2), (places, who), values.astype(np.uint16))
         return np.hsplit(
             self.bootstrap.totals(items, cells.reshape(len(items), -1)), 1 + len(columns)
         )

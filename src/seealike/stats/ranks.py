@@ -22,9 +22,13 @@ class Rank(NamedTuple):
 def paired_p(a: Estimate, b: Estimate) -> float:
     """The two-sided p value of a difference between estimates that share their draws."""
     difference, n = a.draws - b.draws, min(a.n, b.n)
-    if n < 2 or abs(difference[0]) < 1e-12:
+    return t_test(difference[0], spread(difference, n), n)
+
+
+def t_test(difference: float, error: float, n: int) -> float:
+    if n < 2 or abs(difference) < 1e-12:
         return 1.0
-    t = abs(difference[0]) / max(spread(difference, n), 1e-300)
+    t = abs(difference) / max(error, 1e-300)
     # Even if every item agrees, n items show no more than n coin tosses can.
     return max(float(2 * special.stdtr(n - 1, -t)), 2.0 ** (1 - n))
 

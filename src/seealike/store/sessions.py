@@ -13,16 +13,13 @@ from pydantic import BaseModel, ValidationError
 
 from seealike.core.errors import SeealikeError
 from seealike.core.keys import digest
-from seealike.core.records import TRIAL_COLUMNS
+from seealike.core.records import TRIAL_COLUMNS, trial_status
 from seealike.core.study import Kind, Study
+from seealike.core.tasks import Categorization, Selection
 from seealike.store.files import DiskError, write_atomic
 
-FORMAT = 1
+FORMAT = 2  # 1 had only the 16-way task, and is read as it is
 INCLUDED, UNFINISHED = "included", "unfinished"
-ROW = (
-    *("trial", "phase", "stimulus", "response", "time", "resumed"),
-    *("image_ms", "mask_ms", "image_frames", "late_frames", "late", "refresh_hz", "distance_cm"),
-)
 
 
 class Header(BaseModel):
@@ -75,34 +72,29 @@ class Session:
     @cached_property
     def planned(self) -> pd.DataFrame:
         trials = self.study.trials(self.header.list_number, self.header.token)
-        rows = [
-            (number, phase, s.key, s.item, s.condition, s.generator, s.stage, s.target)
+        return pd.DataFrame(
+            {"trial": number, "phase": phase, "stimulus": s.key, "group": s.group or s.item}
+            | s.model_dump(include={"item", "condition", "generator", "stage", "target"})
+            | {"options": [option.concept for option in s.options]}
             for number, (phase, s) in enumerate(trials, 1)
-        ]
-        columns = [
-            "trial",
-            "phase",
-            "stimulus",
-            "item",
-            "condition",
-            "generator",
-            "stage",
-            "target",
-        ]
-        return pd.DataFrame(rows, columns=columns)
+        )
 
     def trials(self) -> pd.DataFrame:
         """The stored trials with what was planned for each."""
-        rows = pd.DataFrame(self.rows(), columns=ROW).astype(
-            {"trial": int, "late": bool, "resumed": bool}
-        )
+        columns = {"trial", "phase", "stimulus", "resumed", "late", *self.study.protocol.records}
+        rows = pd.DataFrame(self.rows(), columns=sorted(columns)).astype({"trial": int})
+        rows[["late", "resumed"]] = rows[["late", "resumed"]].eq(True)
         trials = self.planned.merge(rows.astype({"phase": str, "stimulus": str}))
         if len(trials) < len(rows):
             raise SeealikeError(f"{self.log} has trials that were not planned for this session.")
+        if isinstance(self.study.protocol, Selection):
+            for name, column in (("concept", "target"), ("picked", "response")):
+                pairs = zip(trials["options"], trials[column], strict=True)
+                trials[name] = [options[int(row) - 1] for options, row in pairs]
         return trials.assign(
             observer=self.header.token,
             observer_kind=self.header.kind,
-            status=trials["response"].eq("na").map({True: "timeout", False: "answered"}),
+            status=trial_status(trials["response"]),
             correct=trials["response"] == trials["target"],
             time=trials["time"].astype(float),
         )
@@ -123,11 +115,14 @@ class Session:
             t.value_counts()
             for t in (main.query("status == 'answered'")["response"], main["target"])
         )
+        timed = rules if isinstance(rules, Categorization) else None
         broken = {
             "one button": answers.max() > max(rules.max_same_response * len(main), targets.max()),
-            "too many missed": (main["status"] == "timeout").mean() > rules.max_missed,
+            "too many missed": timed and (main["status"] == "timeout").mean() > timed.max_missed,
             "failed catch trials": catch["correct"].mean() < rules.min_catch - 1e-9,
-            "bad timing": self.header.kind == "human" and main["late"].mean() > rules.max_late,
+            "bad timing": timed
+            and self.header.kind == "human"
+            and main["late"].mean() > timed.max_late,
         }
         return next((rule for rule in broken if broken[rule]), INCLUDED)
 
@@ -213,7 +208,7 @@ class StudyFolder:
         table = (
             pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=TRIAL_COLUMNS)
         )
-        return table[list(TRIAL_COLUMNS)].assign(study=self.id)
+        return table.assign(study=self.id)
 
 
 def studies_in(folder: Path | str) -> Iterator[StudyFolder]:

@@ -12,6 +12,8 @@ from seealike.analysis.columns import Column
 from seealike.analysis.recognition import Recognition, read_matrix
 from seealike.analysis.report.across_models import Groups, correlation_section, group_section
 from seealike.analysis.report.differences import benchmark_section, ranks_section
+from seealike.analysis.report.likeness import likeness_section
+from seealike.analysis.report.robustness import robustness_sections
 from seealike.analysis.report.metamer_paper import observers_section, people_section
 from seealike.analysis.report.parts import Section
 from seealike.analysis.report.planning import power_section
@@ -139,7 +141,8 @@ def compare(
             sections.append(ranks_section(board, resamples))
             columns = [c for c in board.columns if c.scored and c.benchmark.name != "clean"]
             sections += [benchmark_section(board, column) for column in columns]
-            sections += [correlation_section(board), group_section(board, groups)]
+            sections += [correlation_section(board), likeness_section(board)]
+            sections += [group_section(board, groups), *robustness_sections(board)]
         sections += [section for study in studies for section in study_sections(study, resamples)]
         people = people.select(models, drop_stages) if people else None
         if people and len(people.table):
