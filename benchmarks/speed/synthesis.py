@@ -10,7 +10,8 @@ it does by default. Set-up is left out on both sides, since a real run has 24,00
 
 import argparse
 import multiprocessing
-import statistics
+import os
+import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -37,10 +38,16 @@ def clock() -> float:
     return time.perf_counter()
 
 
-def time_plenoptic(options: argparse.Namespace, stage: str, batch: int) -> float:
+def peak(batch: int) -> float:
+    """The most GPU memory that was in use, in MB an image."""
+    return torch.cuda.max_memory_allocated() / batch / 1e6
+
+
+def time_plenoptic(options: argparse.Namespace, stage: str, batch: int) -> tuple:
     import plenoptic
 
     warnings.simplefilter("ignore")
+    torch.backends.cudnn.benchmark = True
     network = seealike.load_model(options.model, not options.untrained).cut(stage)
     images = torch.from_numpy(np.stack(photos(batch))).permute(0, 3, 1, 2).contiguous() / 255
     metamer = plenoptic.Metamer(images.to(options.device), network.to(options.device))
@@ -50,10 +57,10 @@ def time_plenoptic(options: argparse.Namespace, stage: str, batch: int) -> float
     steps = max(2, round(options.seconds / (clock() - began)))
     began = clock()
     metamer.synthesize(steps, stop_iters_to_check=10**9)
-    return steps * batch / (clock() - began)
+    return steps * batch / (clock() - began), peak(batch)
 
 
-def time_seealike(options: argparse.Namespace, stage: str, half: bool) -> tuple[float, str]:
+def time_seealike(options: argparse.Namespace, stage: str, half: bool) -> tuple:
     model = seealike.load_model(options.model, not options.untrained)
     engine = Engine(model, options.device)
     network = engine.synthesis_network(model.stage(stage)[1], half)
@@ -72,12 +79,16 @@ def time_seealike(options: argparse.Namespace, stage: str, half: bool) -> tuple[
     try:
         synthesize(network, images, start, PROTOCOLS["paper"], None, advance, 400)
     except Enough:
-        return (len(marks) - 3) * len(images) / (marks[-1] - marks[2]), str(network)
+        rate = (len(marks) - 3) * len(images) / (marks[-1] - marks[2])
+        return rate, peak(len(images)), str(network)
     raise RuntimeError("--seconds is longer than a whole synthesis")
 
 
 def alone(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # so that no import starts CUDA before a fork
+    method = "forkserver" if sys.platform == "linux" else "spawn"
+    multiprocessing.set_forkserver_preload(["timm", "seealike.methods.synthesis"])
+    with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -91,10 +102,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=3, help="of each timing")
     parser.add_argument("--rounds", type=int, default=3, help="the median counts")
     options = parser.parse_args()
-    batches = options.batches or ([1, 2, 4, 8] if options.device == "cpu" else [128, 256])
+    batches = options.batches or ([1, 2, 4, 8] if options.device == "cpu" else [128, 256, 512])
     device = torch.device(options.device)
     print(f"{options.model} on {hardware.describe_device(device)}, image-steps per second")
-    print(f"{'stage':8} {'plenoptic':>9} {'batch':>5} {'seealike':>9} {'ratio':>6}  path")
+    print(f"{'stage':9} {'plenoptic':>9} {'batch':>5} {'seealike':>9} {'ratio':>6}  path")
     for stage in options.stages:
         tried = {batch: alone(time_plenoptic, options, stage, batch) for batch in batches}
         best = max(tried, key=tried.__getitem__)
@@ -102,11 +113,12 @@ def main() -> None:
         for number in range(options.rounds):
             peer += [alone(time_plenoptic, options, stage, best)] if number else []
             for half in (True, False) if hardware.half_types(device) else (False,):
-                rate, path = alone(time_seealike, options, stage, half)
-                ours.setdefault(path, []).append(rate)
-        for path, rates in ours.items():
-            theirs, mine = statistics.median(peer), statistics.median(rates)
-            print(f"{stage:8} {theirs:9.1f} {best:5} {mine:9.1f} {mine / theirs:6.2f}  {path}")
+                *measured, path = alone(time_seealike, options, stage, half)
+                ours.setdefault(path, []).append(measured)
+        for path, rounds in ours.items():
+            (theirs, their_peak), (mine, my_peak) = np.median(peer, 0), np.median(rounds, 0)
+            path += f", {my_peak:.0f} MB an image to its {their_peak:.0f}" * bool(my_peak)
+            print(f"{stage:9} {theirs:9.1f} {best:5} {mine:9.1f} {mine / theirs:6.2f}  {path}")
 
 
 if __name__ == "__main__":

@@ -5,19 +5,18 @@ import torchvision
 from torch.nn import functional as F
 
 import seealike
-from seealike.methods import synthesis
+from seealike.core.progress import log
+from seealike.methods import descent, synthesis
 from seealike.methods.protocols import PROTOCOLS, Protocol
 from seealike.methods.synthesis import starting_noise, synthesize
-from seealike.models.engine import Engine
+from seealike.models.engine import Engine, Network
 from seealike.stimuli.folders import load_images
 from seealike.store.store import Checkpoint
 
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
 
 
 @pytest.fixture(scope="module")
@@ -144,21 +143,114 @@ def test_an_interrupted_synthesis_resumes_to_the_same_bits(net, tmp_path, monkey
         assert np.array_equal(ours, unbroken)
 
 
-def test_a_failing_compiler_changes_nothing(net, monkeypatch):
-    monkeypatch.setattr(torch, "compile", lambda *arguments, **options: lambda *_: 1 / 0)
-    plain, tried = (synthesis.Descent(*prepare(net, "conv1_relu1"), 0.9) for _ in range(2))
+@pytest.mark.parametrize("compiled", [lambda *_: 1 / 0, lambda *_: None])
+def test_a_failing_or_wrong_compiler_changes_nothing(net, monkeypatch, compiled):
+    monkeypatch.setattr(descent, "_compiled", lambda *_: compiled)
+    plain, tried = (descent.Descent(*prepare(net, "conv1_relu1"), 0.9) for _ in range(2))
     tried.compile()
-    for descent in (plain, tried):
-        descent.step_length.fill_(1)
-        descent.step()
-    assert torch.equal(plain.pixels, tried.pixels)
+    plain.step(), tried.step()
+    assert torch.equal(plain.state.stimuli, tried.state.stimuli)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_graphs_and_compilation_take_the_same_steps(net, monkeypatch):
-    arguments = (*prepare(net, "layer1", device="cuda"), Protocol(8, 1, 0.9))
+class Cramped(torch.nn.Module):
+    """A network for waveforms. From its call number `after` on, only `room` of them fit."""
+
+    def __init__(self, room=100, after=0):
+        super().__init__()
+        self.room, self.after, self.batches = room, after, []
+        self.filters = torch.randn(4, 1, 9, generator=torch.Generator().manual_seed(0))
+
+    def forward(self, waves):
+        self.batches.append(len(waves))
+        if len(waves) > self.room and len(self.batches) > self.after:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return F.conv1d(waves[:, None], self.filters).tanh()
+
+
+def waves(body, *arguments, **options):
+    references = torch.randn(7, 50, generator=torch.Generator().manual_seed(1))
+    network = Network(torch.nn.Identity(), body, torch.float32, "hooked")
+    start, protocol = references.flip(0, 1) / 10, Protocol(40, 1, 0.5)
+    return synthesize(network, references, start, protocol, *arguments, bounds=None, **options)
+
+
+def test_waveforms_are_matched_without_clipping():
+    made, history = waves(Cramped())
+    assert made.shape == (7, 50) and made.min() < -1 and made.max() > 1
+    assert (history[:, -1] < 0.2 * history[:, 0]).all()
+
+
+@pytest.mark.parametrize("after", [0, 1, 12])
+def test_running_out_of_memory_shrinks_the_batch_and_repeats_no_step(after):
+    body, steps = Cramped(2, after), []
+    for ours, roomy in zip(waves(body, None, steps.append), waves(Cramped()), strict=True):
+        np.testing.assert_allclose(ours, roomy, atol=1e-4)
+    assert sum(steps) == 7 * 40
+    assert [size for size in body.batches[after:] if size > 2] == [7, 4]
+
+
+def test_a_batch_that_was_split_resumes_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(synthesis, "CHECKPOINT_SECONDS", 0)
+    checkpoint, steps = Checkpoint(tmp_path / "state.npz"), []
+
+    def interrupt(count):
+        steps.append(count)
+        if len(steps) == 50:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        waves(Cramped(2, 12), checkpoint, interrupt)
+    before = sum(steps[:-1])
+    steps.clear()
+    resumed = waves(Cramped(), checkpoint, steps.append)
+    assert (steps[0], sum(steps)) == (before, 7 * 40)
+    for ours, roomy in zip(resumed, waves(Cramped()), strict=True):
+        np.testing.assert_allclose(ours, roomy, atol=1e-4)
+
+
+def test_a_checkpoint_with_one_step_for_the_whole_batch_resumes(tmp_path):
+    checkpoint, steps = Checkpoint(tmp_path / "state.npz"), []
+    state = {"pixels": np.ones((7, 50)), "velocity": np.zeros((7, 50)), "history": np.ones((39, 7))}
+    checkpoint.save(state | {"step": np.array(39)})
+    made, history = waves(Cramped(), checkpoint, steps.append)
+    assert steps == [39 * 7, 7] and (history[:, :39] == 1).all()
+    assert np.linalg.norm(made - 1, axis=1) == pytest.approx(1 / 128, rel=1e-3)
+
+
+def test_no_room_for_one_stimulus_is_a_plain_error():
+    with pytest.raises(seealike.SeealikeError, match="even one stimulus"):
+        waves(Cramped(0))
+
+
+@GPU
+@pytest.mark.parametrize("half", [False, True])
+def test_graphs_and_compilation_take_the_same_steps(net, monkeypatch, caplog, half):
+    caplog.set_level("DEBUG", log.name)
+    network, references, start = prepare(net, "layer1", 5, half, "cuda")
+    arguments = (network, references, start, protocol := Protocol(8, 1, 0.9))
     eager = synthesize(*arguments)[0]
     monkeypatch.setattr(synthesis, "GRAPH_FROM", 1)
     assert np.array_equal(synthesize(*arguments)[0], eager)
     compiled = synthesize(*arguments, workload=10**9)[0]
-    assert np.linalg.norm(compiled - eager) < 0.05 * np.linalg.norm(eager - arguments[2].numpy())
+    assert 0 < np.linalg.norm(compiled - eager) < 0.1 * np.linalg.norm(eager - start.numpy())
+    assert not [message for message in caplog.messages if message.startswith("No ")]
+
+    monkeypatch.delattr(descent.Descent, "compile")  # a shorter last batch has no need of it
+    last = synthesize(network, references[:4], start[:4], protocol, workload=10**9)[0]
+    assert np.array_equal(last, compiled[:4])
+
+
+@GPU
+def test_cuda_running_out_of_memory_loses_nothing(net, monkeypatch, caplog):
+    monkeypatch.setattr(synthesis, "GRAPH_FROM", 1)
+    arguments = (*prepare(net, "layer1", 64, device="cuda"), Protocol(4, 1, 0.9))
+    roomy = synthesize(*arguments)[0]
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + 2**30
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+    try:
+        cramped = synthesize(*arguments)[0]
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "Out of memory with 64 at once" in caplog.text
+    assert np.linalg.norm(cramped - roomy) < 0.05 * np.linalg.norm(roomy - arguments[2].numpy())

@@ -142,3 +142,19 @@ def test_a_frozen_convolution_equals_torch(channels, kernel, stride, padding, di
 def test_an_absent_device_is_named():
     with pytest.raises(seealike.SeealikeError, match="no device 'cuda:99'"):
         hardware.pick_device("cuda:99")
+
+
+def test_running_out_of_memory_shrinks_the_batch_and_keeps_every_answer():
+    engine, sizes = Engine(planted.conv(), "cpu", batch=8), []
+
+    def work(pixels):
+        sizes.append(len(pixels))
+        if len(pixels) > 3:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return engine.network()(pixels)
+
+    batches = list(engine.map(work, IMAGES * 4))
+    assert sizes == [8, 4, *[2] * 6] and [len(batch) for batch in batches] == [8, 4]
+    assert error(np.concatenate(batches), engine.logits(IMAGES * 4)) < 1e-6
+    with pytest.raises(RuntimeError, match="invalid for input"):  # no other error is retried
+        list(engine.map(lambda pixels: pixels.reshape(5), IMAGES))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter
 
 import numpy as np
@@ -17,7 +17,6 @@ from seealike.methods.synthesis import starting_noise, synthesize
 from seealike.models.hooks import Site
 from seealike.stimuli.images import to_8_bit
 from seealike.stimuli.sets import Item
-from seealike.store.store import Checkpoint
 
 COPY_FROM = 0.99  # the pixel correlation at which a metamer is flagged as a copy of its source
 
@@ -34,18 +33,15 @@ class StageMetamers:
         job, engine, store = self.job, self.job.engine, self.job.store
         task = job.task("synthesis", self.identity, [*map(float, astuple(protocol))], half)
         network = cache(lambda: engine.synthesis_network(self.site, half))
-        checkpoints: list[Checkpoint] = []
 
         def compute(batch: list[Item]) -> pd.DataFrame:
             units = [item.content for item in batch]
             references = engine.tensor(item.pixels() for item in batch)
             noise = [starting_noise(job.rng(i, "start"), references.shape[1:]) for i in batch]
-            while checkpoints:  # the batch before this one is stored by now
-                checkpoints.pop().remove()
-            checkpoints.append(store.checkpoint(digest(task, units, str(network()))))
+            checkpoint = job.checkpoint(digest(task, units, str(network())))
             start = torch.from_numpy(np.stack(noise))
             results, history = synthesize(
-                network(), references, start, protocol, checkpoints[0], job.advance, len(items)
+                network(), references, start, protocol, checkpoint, job.advance, len(items)
             )
             keys = [
                 store.save_image(to_8_bit(pixels)) if np.isfinite(pixels).all() else ""
@@ -64,8 +60,6 @@ class StageMetamers:
             usable=lambda rows: [not key or store.has_image(key) for key in rows["stimulus"]],
             cost=max(protocol.steps, 1),
         )
-        for checkpoint in checkpoints:
-            checkpoint.remove()
         return rows.set_index("unit").loc[[item.content for item in items]].reset_index(drop=True)
 
     def null(self, items: Sequence[Item]) -> dict[str, float]:
@@ -111,8 +105,9 @@ class StageMetamers:
         self, items: Sequence[Item], null_items: Sequence[Item], protocol: Protocol, half: bool
     ) -> pd.DataFrame:
         """A row per item, with every criterion and why a metamer was refused."""
-        null = self.null(null_items)
-        rows = self.make(items, protocol, half).assign(
+        steps = partial(self.null, null_items), partial(self.make, items, protocol, half)
+        null, rows = self.job.each(steps)
+        rows = rows.assign(
             item=[item.id for item in items],
             file=[item.name for item in items],
             target=[item.label for item in items],

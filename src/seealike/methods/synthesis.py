@@ -4,115 +4,66 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from seealike.core.errors import SeealikeError, describe
-from seealike.core.progress import log
+from seealike.methods.descent import Bounds, Descent, Step
 from seealike.methods.protocols import Protocol
+from seealike.models import hardware
 from seealike.models.engine import Network
-from seealike.models.hardware import exact
 from seealike.store.store import Checkpoint
 
 CHECKPOINT_SECONDS = 20
 HISTORY = 64  # points kept of each loss curve
-EPSILON = 1e-10  # the paper's guard against a gradient of length 0
-SCALE = 256  # the length of the residual sent backwards, which keeps float16 in range
 GRAPH_FROM = 100  # steps, from which capturing a CUDA graph repays
 COMPILE_FROM = 2_000_000  # image-steps at one stage, from which compiling repays on a GPU
+
+
+@dataclass
+class _Learnt:
+    """What a network's earlier batches leave to its later ones."""
+
+    room: hardware.Room = field(default_factory=lambda: hardware.Room(1 << 30))
+    steps: dict[object, tuple[int, Step]] = field(default_factory=dict)  # with their batch size
+
+
+_LEARNT: WeakKeyDictionary[Network, _Learnt] = WeakKeyDictionary()
 
 
 def starting_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     return (0.5 + 0.05 * rng.standard_normal(shape, dtype=np.float32)).clip(0, 1)
 
 
-def _length(batch: Tensor) -> Tensor:
-    """Each stimulus's own L2 norm, shaped to divide by."""
-    axes = list(range(1, batch.ndim))
-    return torch.linalg.vector_norm(batch, dim=axes, keepdim=True, dtype=torch.float32)
+class _Progress:
+    """How far each stimulus has come. It is kept off the device, and in the checkpoint."""
 
+    def __init__(self, start: Tensor, points: int, checkpoint: Checkpoint | None) -> None:
+        self.checkpoint = checkpoint
+        self.stimuli = start.detach().to("cpu", torch.float32).numpy().copy()
+        self.velocity = np.zeros_like(self.stimuli)
+        self.steps = np.zeros(len(start), int)
+        self.history = np.full((points, len(start)), np.nan, np.float32)
+        if checkpoint and (saved := checkpoint.load()):
+            self.stimuli[:], self.velocity[:] = saved["pixels"], saved["velocity"]
+            self.steps[:], self.history[: len(saved["history"])] = saved["step"], saved["history"]
 
-class Descent:
-    """The state of one batch, which `step` updates in place."""
+    def keep(self, rows: np.ndarray, descent: Descent, step: int) -> None:
+        stimuli, velocity = (tensor[: len(rows)].cpu().numpy() for tensor in descent.state[:2])
+        self.stimuli[rows], self.velocity[rows], self.steps[rows] = stimuli, velocity, step
 
-    def __init__(
-        self, network: Network, references: Tensor, start: Tensor, momentum: float
-    ) -> None:
-        self.network, self.momentum = network, momentum
-        with torch.no_grad():
-            self.target = network(references).clone()
-        self.target_length = _length(self.target).flatten()
-        self.pixels = torch.empty_like(references).copy_(start)
-        self.velocity = torch.zeros_like(self.pixels)
-        self.error = torch.zeros_like(self.target_length)
-        self.step_length = torch.zeros((), device=references.device)
-        self._compare: Any = _compare
+    def unmoved(self, rows: np.ndarray, descent: Descent) -> bool:
+        return np.array_equal(descent.state.stimuli[: len(rows)].cpu().numpy(), self.stimuli[rows])
 
-    def rehearse(self) -> None:
-        """Take a step and undo it, which builds kernels and shows whether they work."""
-        pixels, velocity = self.pixels.clone(), self.velocity.clone()
-        try:
-            self.step()
-        finally:
-            self.pixels.copy_(pixels)
-            self.velocity.copy_(velocity)
-
-    def compile(self) -> None:
-        """Have torch fuse the network's kernels, if this machine has the compilers."""
-        try:
-            torch.compiler.reset()  # or, after a few stages, torch would quietly stop compiling
-            self._compare = torch.compile(_compare, dynamic=False, options={"deterministic": True})
-            self.rehearse()
-        except Exception as error:
-            log.debug("Not compiled. %s", describe(error))
-            self._compare = _compare
-
-    def step(self) -> None:
-        pixels = self.pixels.detach().requires_grad_()
-        with torch.enable_grad():
-            activations, residual, distance = self._compare(self.network, pixels, self.target)
-        (gradient,) = torch.autograd.grad(activations, pixels, residual)
-        # This is the gradient of |A - T| / |T| times SCALE * |T|, so the guard scales alike.
-        guard = (EPSILON * SCALE * self.target_length).view(-1, *[1] * (pixels.ndim - 1))
-        direction = gradient.div_(_length(gradient) + guard)
-        if self.momentum:
-            self.velocity.mul_(self.momentum).add_(direction)
-            direction = self.velocity / (_length(self.velocity) + EPSILON)
-        self.pixels.addcmul_(direction, self.step_length, value=-1).clamp_(0, 1)
-        torch.div(distance, self.target_length, out=self.error)
-
-    def captured(self) -> Callable[[], None]:
-        """`step` as one CUDA graph. The graph holds no tensor alive: this object must."""
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        try:
-            with torch.cuda.stream(stream):
-                self.rehearse()
-                torch.cuda.set_sync_debug_mode("error")  # a step that waits for the host won't do
-                self.rehearse()
-            torch.cuda.set_sync_debug_mode("default")
-            with torch.cuda.graph(graph, stream=stream):
-                self.step()  # recorded, not run
-        except RuntimeError as error:
-            log.debug("No CUDA graph. %s", describe(error))
-            return self.step
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-            torch.cuda.current_stream().wait_stream(stream)
-        return graph.replay
-
-
-def _compare(network: Network, pixels: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The activations, their residual at length SCALE, and their distance from the target."""
-    activations = network(pixels)
-    residual = activations.detach() - target
-    distance = _length(residual)
-    factor = (SCALE / distance).clamp_max(torch.finfo(torch.float16).max)
-    return activations, residual.mul_(factor.to(residual.dtype)), distance.flatten()
+    def save(self) -> None:
+        if self.checkpoint:
+            arrays = {"pixels": self.stimuli, "velocity": self.velocity}
+            self.checkpoint.save(arrays | {"step": self.steps, "history": self.history})
 
 
 def synthesize(
@@ -123,45 +74,68 @@ def synthesize(
     checkpoint: Checkpoint | None = None,
     advance: Callable[[int], object] = int,
     workload: int = 0,
+    bounds: Bounds = (0, 1),
 ) -> tuple[np.ndarray, np.ndarray]:
     """The last iterate for each reference, and its relative error along the way.
 
-    `advance` is told of finished image-steps. `workload` is the number of images in all the
-    batches at this stage, which decides whether to compile.
+    Stimuli have any shape, and each step clips them to `bounds`, if there are any. `advance` is
+    told of finished image-steps. `workload` is the number of stimuli in all the batches at this
+    stage, which decides whether to compile. A batch too large for the memory is made in parts.
     """
     device = references.device
     on_gpu = device.type == "cuda" and network.form != "plain"
     compiled = on_gpu and network.form == "folded" and workload * protocol.steps >= COMPILE_FROM
-    every = math.ceil(protocol.steps / HISTORY)
-    with exact(device), _repeatable_attention(device):
-        descent = Descent(network, references, start, protocol.momentum)
-        if not network(references[:1].clone().requires_grad_()).requires_grad:
-            raise SeealikeError("No gradient reaches the pixels from this stage.")
-        first, history = 0, []
-        if checkpoint and (saved := checkpoint.load()):
-            first, history = int(saved["step"]), list(saved["history"])
-            descent.pixels.copy_(torch.from_numpy(saved["pixels"]))
-            descent.velocity.copy_(torch.from_numpy(saved["velocity"]))
-            advance(first * len(references))
-        if compiled:
-            descent.compile()
-        take_step = descent.captured() if on_gpu and protocol.steps >= GRAPH_FROM else descent.step
+    every = max(math.ceil(protocol.steps / HISTORY), 1)
+    progress = _Progress(start, math.ceil(protocol.steps / every), checkpoint)
+    learnt = _LEARNT.setdefault(network, _Learnt())
+    if done := int(progress.steps.sum()):
+        advance(done)
 
+    def prepare(rows: np.ndarray) -> Descent:
+        kind = (references.shape[1:], references.stride(), protocol.momentum, bounds)
+        size, function = learnt.steps.get(kind, (0, None))
+        # A last batch that is a little short is filled up, which costs less than compiling again.
+        reuse = compiled and 0.8 * size <= len(rows) <= size <= learnt.room.size
+        rows = np.resize(rows, size) if reuse else rows
+        begun = torch.from_numpy(progress.stimuli[rows])
+        descent = Descent(network, references[rows.tolist()], begun, protocol.momentum, bounds)
+        descent.state.velocity.copy_(torch.from_numpy(progress.velocity[rows]))
+        if reuse and function:
+            descent.function = function
+        elif compiled:
+            descent.compile()
+            learnt.steps[kind] = (len(rows), descent.function)
+        return descent
+
+    def descend(rows: np.ndarray) -> None:
+        descent, step = prepare(rows), int(progress.steps[rows[0]])
+        graphed = on_gpu and protocol.steps - step >= GRAPH_FROM
+        take_step, state = descent.captured() if graphed else descent.step, descent.state
         saved_at = time.monotonic()
-        for step in range(first, protocol.steps):
-            descent.step_length.fill_(protocol.step_length(step))
-            take_step()
-            advance(len(references))
-            if step == 0 and torch.equal(descent.pixels.cpu(), start.cpu()):
-                break  # the gradient is zero, so every further step would be the same
-            if step % every == 0:
-                history.append(descent.error.cpu().numpy().copy())
-            if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-                state = {"pixels": descent.pixels, "velocity": descent.velocity}
-                arrays = {name: tensor.cpu().numpy() for name, tensor in state.items()}
-                checkpoint.save(arrays | {"step": np.array(step + 1), "history": np.array(history)})
-                saved_at = time.monotonic()
-    return descent.pixels.cpu().numpy(), np.reshape(history, (len(history), len(references))).T
+        try:
+            while step < protocol.steps:
+                state.step_length.fill_(protocol.step_length(step))
+                take_step()
+                if step % every == 0:
+                    progress.history[step // every, rows] = state.error[: len(rows)].tolist()
+                step += 1
+                advance(len(rows))
+                if step == 1 and progress.unmoved(rows, descent):
+                    progress.history[:, rows] = progress.history[0, rows]
+                    step = protocol.steps  # the gradient is zero, so no step would change anything
+                if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                    progress.keep(rows, descent, step)
+                    progress.save()
+                    saved_at = time.monotonic()
+        finally:
+            progress.keep(rows, descent, step)
+
+    with hardware.exact(device), _repeatable_attention(device):
+        while len(waiting := np.flatnonzero(progress.steps < protocol.steps)):
+            abreast = waiting[progress.steps[waiting] == progress.steps[waiting[0]]]
+            with learnt.room.attempt(len(abreast)) as count:
+                descend(abreast[:count])
+    return progress.stimuli, progress.history.T
 
 
 def _repeatable_attention(device: torch.device) -> Any:

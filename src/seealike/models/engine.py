@@ -33,8 +33,19 @@ class Network(nn.Module):
         self.preprocess, self.body, self.dtype, self.form = preprocess, body, dtype, form
 
     def forward(self, pixels: Tensor) -> Any:
-        layout = torch.contiguous_format if self.form == "plain" else torch.channels_last
-        return self.body(self.preprocess(pixels).to(self.dtype).contiguous(memory_format=layout))
+        inputs = self.preprocess(pixels).to(self.dtype)
+        last = self.form != "plain" and inputs.ndim == 4
+        layout = torch.channels_last if last else torch.contiguous_format
+        return self.body(inputs.contiguous(memory_format=layout))
+
+    def tiled(self) -> "Network":
+        """A copy of a folded half-precision network, on GPU kernels that take time to build."""
+        from seealike.models.tiled import tile
+
+        body = copy.deepcopy(self.body)
+        assert isinstance(body, torch.fx.GraphModule)
+        tile(body)
+        return Network(self.preprocess, body, self.dtype, "tiled")
 
     def __str__(self) -> str:
         return f"{self.form} {str(self.dtype).removeprefix('torch.')}"
@@ -62,6 +73,7 @@ class Engine:
         self.device = hardware.pick_device(device)
         self.model, self.tuned = model, tuned
         self.batch = batch or hardware.batch_size(self.device, model.anatomy.bytes_per_image)
+        self.room = hardware.Room(self.batch)  # how much of a batch fits at once
         self._networks: dict[object, Network] = {}
 
     @cached_property
@@ -151,9 +163,17 @@ class Engine:
             if running is not None:
                 yield running.cpu().numpy()
             with hardware.exact(self.device), torch.no_grad():
-                running = work(self.tensor(batch))
+                running = self._in_parts(work, batch)
         if running is not None:
             yield running.cpu().numpy()
+
+    def _in_parts(self, work: Callable[[Tensor], Tensor], batch: list[np.ndarray]) -> Tensor:
+        parts = []
+        while batch:
+            with self.room.attempt(len(batch)) as count:
+                parts.append(work(self.tensor(batch[:count])))
+                batch = batch[count:]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def activations(self, images: Iterable[np.ndarray], site: Site) -> Iterator[np.ndarray]:
         """Each image's float32 activations at a site, flattened."""

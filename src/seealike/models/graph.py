@@ -109,7 +109,7 @@ def _is_relu(node: fx.Node) -> bool:
     return functions or (node.op == "call_method" and node.target in ("relu", "relu_"))
 
 
-def _layer(net: fx.GraphModule, node: Any, kind: type) -> Any:
+def layer(net: fx.GraphModule, node: Any, kind: type) -> Any:
     """The module that a node calls, if it is exactly of this kind and nothing has altered it."""
     if isinstance(node, fx.Node) and node.op == "call_module" and len(node.args) == 1:
         module = net.get_submodule(str(node.target))
@@ -122,7 +122,7 @@ def _only_user(node: fx.Node) -> fx.Node | None:
     return next(iter(node.users)) if len(node.users) == 1 else None
 
 
-def _replace(net: fx.GraphModule, nodes: list[fx.Node], module: nn.Module, args: Any) -> None:
+def replace(net: fx.GraphModule, nodes: list[fx.Node], module: nn.Module, args: Any) -> None:
     """Put one call of `module` in the place of a chain of nodes."""
     *earlier, last = nodes
     name = f"tuned_{last.name}_{type(module).__name__}"
@@ -132,7 +132,7 @@ def _replace(net: fx.GraphModule, nodes: list[fx.Node], module: nn.Module, args:
         net.graph.erase_node(node)
 
 
-def _finish(net: fx.GraphModule) -> None:
+def finish(net: fx.GraphModule) -> None:
     for node in net.graph.find_nodes(op="get_attr"):
         if not node.users:
             net.graph.erase_node(node)
@@ -144,7 +144,7 @@ def fold_batch_norm(net: fx.GraphModule) -> None:
     """Merge each batch norm into the convolution that feeds it alone."""
     for node in list(net.graph.find_nodes(op="call_function", target=F.batch_norm)):
         source, *_ = node.args
-        conv = _layer(net, source, nn.Conv2d)
+        conv = layer(net, source, nn.Conv2d)
         if conv is None or not _only_user(source) or node.kwargs["training"]:
             continue
         tensors = (*node.args[1:3], node.kwargs["weight"], node.kwargs["bias"])
@@ -154,13 +154,17 @@ def fold_batch_norm(net: fx.GraphModule) -> None:
         folded.weight, folded.bias = fuse_conv_bn_weights(
             conv.weight, conv.bias, mean, variance, node.kwargs["eps"], scale, shift
         )
-        _replace(net, [source, node], folded.requires_grad_(False), source.args)
-    _finish(net)
+        replace(net, [source, node], folded.requires_grad_(False), source.args)
+    finish(net)
 
 
 def attention(
     query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, **options: Any
 ) -> Tensor:
+    if key.is_cuda and (extra := -key.shape[-2] % 8):  # its fast products need rows of 16 bytes
+        attn_mask = key.new_zeros(key.shape[-2]) if attn_mask is None else attn_mask
+        attn_mask = F.pad(attn_mask, (0, extra), value=-torch.inf)
+        key, value = (F.pad(tensor, (0, 0, 0, extra)) for tensor in (key, value))
     scores = (query * (options.get("scale") or query.shape[-1] ** -0.5)) @ key.mT
     return (scores if attn_mask is None else scores + attn_mask).softmax(-1) @ value
 
@@ -175,13 +179,17 @@ def spell_out_attention(net: fx.GraphModule) -> None:
     net.recompile()
 
 
-def fuse_for_cpu(net: fx.GraphModule) -> None:
-    """Use frozen layers, each convolution taking in a residual sum and a ReLU that follow it."""
+def fuse_convolutions(
+    net: fx.GraphModule,
+    fused: Callable[[nn.Conv2d, bool], nn.Module],
+    suits: Callable[[nn.Conv2d], bool] = bool,
+) -> None:
+    """Have each convolution take in a residual sum and a ReLU that follow it."""
     for node in reversed(list(net.graph.nodes)):
-        if linear := _layer(net, node, nn.Linear):
-            _replace(net, [node], FrozenLinear(linear), node.args)
-        conv = _layer(net, node, nn.Conv2d)
+        conv = layer(net, node, nn.Conv2d)
         if conv is None or conv.padding_mode != "zeros" or isinstance(conv.padding, str):
+            continue
+        if not suits(conv):
             continue
         nodes, args = [node], list(node.args)
         total = _only_user(node)
@@ -190,5 +198,13 @@ def fuse_for_cpu(net: fx.GraphModule) -> None:
             args += [other for other in total.all_input_nodes if other is not node]
         relu = _only_user(nodes[-1])
         rectified = relu is not None and _is_relu(relu)
-        _replace(net, nodes + [relu] * rectified, FrozenConv(conv, rectified), args)
-    _finish(net)
+        replace(net, nodes + [relu] * rectified, fused(conv, rectified), args)
+
+
+def fuse_for_cpu(net: fx.GraphModule) -> None:
+    """Use the frozen layers of `kernels`."""
+    for node in list(net.graph.nodes):
+        if linear := layer(net, node, nn.Linear):
+            replace(net, [node], FrozenLinear(linear), node.args)
+    fuse_convolutions(net, FrozenConv)
+    finish(net)

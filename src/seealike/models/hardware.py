@@ -1,8 +1,10 @@
 """Choosing the device, the precision and the batch size."""
 
 import ctypes
+import gc
 import os
 import platform
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -10,6 +12,7 @@ from functools import cache
 import torch
 
 from seealike.core.errors import SeealikeError
+from seealike.core.progress import log
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -47,6 +50,12 @@ def half_types(device: torch.device) -> list[torch.dtype]:
     return [torch.bfloat16] if torch.cpu._is_avx512_bf16_supported() and not capped else []
 
 
+def has_tiles(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether the kernels of `tiles` suit: half precision, on NVIDIA's Ampere or later."""
+    nvidia = device.type == "cuda" and not torch.version.hip
+    return nvidia and dtype.itemsize == 2 and torch.cuda.get_device_capability(device)[0] >= 8
+
+
 def batch_size(device: torch.device, bytes_per_image: int) -> int:
     """From the hardware's totals, never from what is free, so that a resumed run batches alike."""
     if device.type == "cpu":
@@ -56,6 +65,40 @@ def batch_size(device: torch.device, bytes_per_image: int) -> int:
     else:
         memory = torch.mps.recommended_max_memory()
     return max(1, min(256, memory // 3 // max(bytes_per_image, 1)))
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """Only torch's CUDA allocator has an error type for it."""
+    signs = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "can't allocate memory")
+    said = isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+    return said or isinstance(error, torch.OutOfMemoryError)
+
+
+class Room:
+    """How many stimuli a device takes at once. It halves whenever memory runs out."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    @contextmanager
+    def attempt(self, waiting: int) -> Iterator[int]:
+        """How many of those `waiting` to take. If they are too many the block ends: try again."""
+        count = min(waiting, self.size)
+        try:
+            yield count
+        except RuntimeError as error:
+            if not out_of_memory(error):
+                raise
+            if count == 1:
+                raise SeealikeError(
+                    "The device has too little free memory for even one stimulus. Close other "
+                    "programs that use it, or choose another with --device. Finished work is kept."
+                ) from error
+            self.size = -(-count // 2)
+            log.warning("Out of memory with %d at once. Going on with %d.", count, self.size)
+            traceback.clear_frames(error.__traceback__)  # they hold the failed attempt's tensors
+            gc.collect()
+            torch.cuda.empty_cache()
 
 
 def describe_device(device: torch.device) -> str:
