@@ -113,6 +113,10 @@ class Engine:
             graph.fuse_for_cpu(body)
         return Network(preprocess, body, dtype, form)
 
+    def probe(self) -> Tensor:
+        """The stimuli on which a form must agree with the untouched model."""
+        return probe_images().to(self.device)
+
     def _fastest(self, site: Site, purpose: str, dtypes: list[torch.dtype]) -> Network:
         build = partial(self._build, site, purpose)
         plain = build(torch.float32, "plain")
@@ -120,7 +124,7 @@ class Engine:
             return plain
         fusible = self.device.type == "cpu" and torch.backends.mkldnn.is_available()
         forms = (["fused"] * fusible + ["folded"]) * bool(self._trace) + ["hooked"]
-        probe = partial(_probe, pixels=probe_images().to(self.device), gradient=purpose != "values")
+        probe = partial(_probe, pixels=self.probe(), gradient=purpose != "values")
         with hardware.exact(self.device):
             expected = probe(plain)
 
