@@ -9,6 +9,9 @@ import planted
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
+# These submit and cancel jobs, so they run only on the Slurm of scripts/test_on_slurm.sh.
+collect_ignore_glob = [] if os.environ.get("SEEALIKE_TEST_SLURM") else ["slurm/*"]
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):

@@ -22,6 +22,7 @@ except ImportError:
     raise SeealikeError("--cluster needs submitit: pip install '.[cluster]'") from None
 
 NAME = "seealike"  # of the jobs
+ADDRESS = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")  # of the cluster
 REQUEUES = 20  # times that a task at its time limit goes back into the queue
 WARNING_SECONDS = 30  # before the time limit, at which it does
 SLOWEST_POLL = 30  # seconds
@@ -53,17 +54,20 @@ class Queue:
     def submit(self, tasks: Sequence[Task]) -> list[Any]:
         for task in tasks:
             task.receipt.unlink(missing_ok=True)
+        address = {name: os.environ[name] for name in ADDRESS if name in os.environ}
         try:
             with submitit.helpers.clean_env():  # or a job would pass on its own allocation
+                os.environ.update(address)
                 jobs = self.executor.map_array(_Requeued(), [str(task.path) for task in tasks])
         except submitit.core.utils.FailedJobError as error:
+            self._tidy("?" * 32)  # not yet named after a job
             raise SeealikeError(
                 f"Slurm refused the job. {str(error).strip()}\nCheck --partition, --gpus, --time "
                 "and the suite's [cluster] table."
             ) from None
         for task, job in zip(tasks, jobs, strict=True):
             write_atomic(task.path.with_suffix(".job"), job.job_id.encode())
-        log.info("Submitted %d of job %s.", len(jobs), jobs[0].job_id.partition("_")[0])
+        log.info("Submitted %d as job %s.", len(jobs), jobs[0].job_id.partition("_")[0])
         return jobs
 
     def complete(self, tasks: Sequence[Task], title: str) -> list[str]:
@@ -79,6 +83,7 @@ class Queue:
             "%s: %d to do, %d already queued. Logs: %s", title, len(tasks), len(jobs), self.logs
         )
         with progress(title, len(tasks), unit="task") as bar:
+            bar.delay = 0  # it shows states, which change before anything is done
             try:
                 while todo or jobs:
                     room = len(todo) if self.at_once is None else self.at_once - len(jobs)
@@ -94,7 +99,7 @@ class Queue:
                     os.listdir(tasks[0].path.parent)  # noqa: PTH208  (refreshes an NFS client)
                     for task in [task for task in jobs if jobs[task] not in states]:
                         if task.problems is not None:
-                            bar.update()
+                            bar.n += 1
                         elif task not in gone:  # its receipt may be slow to show
                             gone.add(task)
                             continue
@@ -104,8 +109,7 @@ class Queue:
                         else:
                             problems.append(self._lost(task, jobs[task]))
                         gone.discard(task)
-                        for pickle in self.logs.glob(f"{jobs.pop(task)}_*.pkl"):
-                            pickle.unlink(missing_ok=True)
+                        self._tidy(f"{jobs.pop(task)}_*")
                     counts = Counter(states[job] for job in jobs.values() if job in states)
                     summary = ", ".join(f"{n} {state}" for state, n in sorted(counts.items()))
                     text = f"{title}: {bar.n} of {len(tasks)} done, {summary}".removesuffix(", ")
@@ -114,6 +118,10 @@ class Queue:
                 self.cancel([*jobs.values()])
                 raise
         return problems
+
+    def _tidy(self, pattern: str) -> None:
+        for pickle in self.logs.glob(f"{pattern}.pkl"):
+            pickle.unlink(missing_ok=True)
 
     def _lost(self, task: Task, job: str) -> str:
         path, last = self.logs / f"{job}_0_log.out", ""

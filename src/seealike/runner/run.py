@@ -27,8 +27,8 @@ from seealike.store.current import current
 from seealike.store.files import DiskError
 from seealike.store.store import Store
 
-# Settings that only say where the inputs are. The key of a ranking has the inputs themselves.
-BY_CONTENT = ("images", "humans", "null_data", "recordings")
+# Settings that only say how to get the inputs. The key of a ranking has the inputs themselves.
+BY_CONTENT = ("images", "humans", "null_data", "recordings", "download")
 INCOMPLETE = {
     "status": "incomplete",
     "reason": "Some of the work is not here yet. With all shards in this folder, repeat the run.",
@@ -136,7 +136,6 @@ class Run:
         try:
             job = self.start(model)
             subject = job.engine.model.subject
-            choices = len(job.readout.answers)
         except Exception as error:
             verdict = self._verdict(name, error)
             for benchmark in self.benchmarks:
@@ -147,10 +146,13 @@ class Run:
         barred: dict[str, Any] = {}  # why benchmarks that need clean accuracy cannot go on
         for benchmark in self.benchmarks:
             measured, verdict = Measured({}), barred if benchmark.needs_clean_accuracy else {}
-            if not verdict and self._blanks[benchmark.name].status == "ok":
+            blank, choices = self._blanks[benchmark.name], 0
+            if not verdict and blank.status == "ok":
                 # Clean accuracy is cheap and decides whether to go on, so every shard measures it.
                 whole = benchmark.name == "clean" and self.shard != NOTHING
                 try:
+                    # A benchmark with stimuli of its own does not ask for the data set's classes.
+                    choices = len(job.readout.answers) if blank.data.items else 0
                     measured = benchmark.measure(replace(job, shard=WHOLE) if whole else job)
                     scored.add(benchmark.name)
                 except Waiting:
