@@ -17,6 +17,7 @@ from seealike.methods.training.plan import Plan
 from seealike.methods.training.sources import Source, Stored
 from seealike.methods.training.team import Team
 from seealike.methods.training.variations import Moment, Perturbed, plain
+from seealike.models import hardware
 from seealike.models.hooks import Site
 
 CPU = Team(torch.device("cpu"))
@@ -140,14 +141,20 @@ class Noisy(Source):
         return torch.tensor(rng.normal(size=5), dtype=torch.float32), index % 2
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize(
+    ("optimizer", "half"), [("sgd", []), ("adamw", []), ("sgd", [torch.float16])]
+)
 @pytest.mark.parametrize("stop", [5, 12, 35])
-def test_a_training_resumes_exactly_wherever_it_stops(tmp_path, optimizer, stop):
+def test_a_training_resumes_exactly_wherever_it_stops(tmp_path, monkeypatch, optimizer, half, stop):
+    monkeypatch.setattr(hardware, "half_types", lambda device: half)  # float16 has a loss scale
+
     def run(source, folder):
         network = nn.Sequential(linear(5, 6), nn.BatchNorm1d(6), nn.Dropout(), linear(6))
         attack = Perturbed(Ball("l2", 0.5), 1, random_start=True)
         settings = {"epochs": 3, "batch": 4, "optimizer": optimizer, "checkpoint_seconds": 0}
-        return fit(network, source, tmp_path / folder, attack, **settings).state_dict()
+        return fit(
+            network, source, tmp_path / folder, attack, precision="mixed", **settings
+        ).state_dict()
 
     unbroken, resumed = Noisy(), Noisy()
     expected = run(unbroken, "whole")

@@ -59,6 +59,9 @@ def test_a_trained_folder_is_a_model_with_its_own_classes_and_provenance(
     assert len(trained.history) == 12
     assert not (moved / "checkpoint.safetensors").exists()
 
+    verdicts = {finding.topic: finding.verdict for finding in seealike.check(moved, device="cpu")}
+    assert (verdicts["labels"], "error" in verdicts.values()) == ("warning", False)
+
     (moved / "model.safetensors").write_bytes(b"other")
     with pytest.raises(SeealikeError, match="not the file that was trained"):
         seealike.load_model(str(moved))
@@ -86,7 +89,8 @@ def test_a_killed_training_resumes_to_the_same_file(blobs, tmp_path):
     with pytest.raises(SeealikeError, match="has not finished"):
         seealike.load_model(str(killed))
     assert (killed / "checkpoint.safetensors").exists()
-    resumed, whole = (train(tmp_path / name, blobs, **settings) for name in ("killed", "whole"))
+    resumed = train(killed, blobs, **settings)
+    whole = train(tmp_path / "whole", blobs, workers=1, **settings)
     assert resumed.record.weights == whole.record.weights
     assert resumed.history.equals(whole.history)
     assert len(resumed.record.provenance["sessions"]) == 2
@@ -228,3 +232,41 @@ def test_the_recipes_in_models_load_and_each_control_differs_only_in_its_method(
         assert {key for key, value in recipes[name] if getattr(recipes[control], key) != value} == {
             "method"
         }
+
+
+def test_the_page_shows_each_adl_layer_and_then_the_control_once_it_is_trained(
+    trained, layouts, tmp_path
+):
+    def panels():
+        image = layouts / "ruby" / "0.png"
+        return seealike.explain(
+            str(trained.folder), images=image, methods="adl", out=tmp_path
+        ).panels
+
+    layers, beside = panels()
+    photo, _, _, _, dropped = layers.rows[0]
+    attended = (
+        seealike.load_model(str(trained.folder))
+        .cut("relu2")(torch.tensor(photo.pixels).permute(2, 0, 1)[None] / 255)[0]
+        .mean(0)
+    )
+    assert dropped.caption == "relu2: drop mask"
+    assert (dropped.pixels[::28, ::28].max(2) == 0).tolist() == (
+        attended >= 0.9 * attended.max()
+    ).tolist()
+    assert (beside.rows, "no control" in beside.text) == ([], True)
+
+    for name, epochs in [("a shorter one", 1), ("control", 12)]:
+        train(
+            trained.folder.with_name(name),
+            layouts,
+            **LEARNT | {"method": "plain", "epochs": epochs},
+        )
+    _, beside = panels()
+    _, cam, adl = beside.rows[0]
+    assert (cam.caption, adl.caption, "of control" in beside.text) == (
+        "CAM: ruby",
+        "ADL: ruby",
+        True,
+    )
+    assert (cam.pixels != adl.pixels).any()

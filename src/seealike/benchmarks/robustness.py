@@ -85,10 +85,12 @@ class Robustness(Benchmark):
             return rows.assign(unit=ids, item=ids)
 
         def compute(items: list[Item]) -> pd.DataFrame:
-            starts = range(0, len(items), engine.batch)
-            return pd.concat(
-                [attack(items[i : i + engine.batch]) for i in starts], ignore_index=True
-            )
+            parts = []
+            while items:
+                with engine.room.attempt(len(items)) as count:
+                    parts.append(attack(items[:count]))
+                    items = items[count:]
+            return pd.concat(parts, ignore_index=True)
 
         task = job.task(
             self.name, self.version, job.data.space, self.budgets, self.steps, self.restarts

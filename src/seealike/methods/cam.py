@@ -21,18 +21,25 @@ def class_maps(
     """
     site, _ = engine.model.cam
     network = engine.network(site, "tap")
-    maps, logits = [], []
-    for start in range(0, len(images), engine.batch):
+
+    def compute(start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         with exact(engine.device), torch.enable_grad():
-            features, output = network(engine.tensor(images[start : start + engine.batch]))
+            features, output = network(engine.tensor(images[start : start + count]))
             if not output.requires_grad:
                 raise Unsupported(f"No gradient reaches '{site}' from the logits.")
-            logits.append(output.detach().cpu().numpy())
-            chosen = [choose(index, row) for index, row in enumerate(logits[-1], start)]
+            logits = output.detach().cpu().numpy()
+            chosen = [choose(index, row) for index, row in enumerate(logits, start)]
             total = output[range(len(output)), chosen].sum()
             (gradient,) = torch.autograd.grad(total, features, materialize_grads=True)
         grid, weights = as_grid(features.detach()), as_grid(gradient)
         if grid is None or weights is None:
             raise Unsupported(f"'{site}' has no spatial map. Name another layer with `cam_layer`.")
-        maps.append((grid * weights.mean((2, 3), keepdim=True)).sum(1).cpu().numpy())
+        return (grid * weights.mean((2, 3), keepdim=True)).sum(1).cpu().numpy(), logits
+
+    parts, done = [], 0
+    while done < len(images):
+        with engine.room.attempt(len(images) - done) as count:
+            parts.append(compute(done, count))
+            done += count
+    maps, logits = zip(*parts, strict=True)
     return np.concatenate(maps), np.concatenate(logits)

@@ -19,6 +19,7 @@ from seealike.models.stages import as_grid
 from seealike.models.trained import WEIGHTS, Change, read_record
 
 FEATURES = 2048  # a read-out pools a stage to about this many
+torch.fx.wrap("as_grid")  # it branches on shapes, which a trace does not know
 
 
 class Pooled(nn.Module):
@@ -72,6 +73,16 @@ def head_path(model: Model) -> str:
     return site.module if site.calls == 1 and torch.equal(own, final) else ""
 
 
+def _stages_up_to(model: Model, last: Site) -> dict[str, str]:
+    """The stages that a read-out at `last` keeps, by their paths in `Probed`."""
+    kept = {
+        n: s for n, s in model.stages.items() if s != LOGITS and model.anatomy.precedes(s, last)
+    }
+    if last != LOGITS and last not in kept.values():
+        kept[str(last)] = last
+    return {name: f"body.net.{site}" for name, site in kept.items()}
+
+
 @torch.no_grad()
 def alter(model: Model, change: Change) -> Model:
     """`model` with a new, untrained head and any other change. `model` is used up."""
@@ -87,11 +98,7 @@ def alter(model: Model, change: Change) -> Model:
         net.set_submodule(path, nn.Linear(width, change.outputs))  # type: ignore[arg-type]
     else:
         site = site or LOGITS
-        stages = {
-            name: f"body.net.{text}"
-            for name, text in stages.items()
-            if model.anatomy.precedes(model.stages[name], site)
-        }
+        stages = _stages_up_to(model, site) if stages or site != LOGITS else {}
         net = Probed(net, site, model.example(), change.outputs)
     fields = recipe | {"name": model.spec.name, "modality": model.spec.modality, "stages": stages}
     return Model.adopt(net, ModelSpec(**fields), "", "")

@@ -50,6 +50,10 @@ class Checkup:
             "time": lambda: self._time(benchmarks, suite),
         }
         found: list[Finding] = []
+        if self._lacks_its_images():
+            advice = "It has its own classes. Give their images as --data to check and time it."
+            checks["labels"] = lambda: iter([("warning", advice)])
+            del checks["normalization"], checks["time"]
         for topic, check in checks.items():
             if topic == "time" and any(finding.verdict == "error" for finding in found):
                 break
@@ -58,6 +62,14 @@ class Checkup:
             except (SeealikeError, RuntimeError) as error:
                 found.append(Finding(topic, "error", describe(error)))
         return found
+
+    def _lacks_its_images(self) -> bool:
+        """Whether the embedded sample is all there is, and the model cannot name its classes."""
+        try:
+            self.job.readout  # noqa: B018
+        except SeealikeError as error:
+            return isinstance(error, Unsupported) and self.job.data.is_sample
+        return False
 
     @cached_property
     def _clean(self) -> tuple[pd.DataFrame, np.ndarray]:
@@ -78,7 +90,7 @@ class Checkup:
         yield "ok", f"{self.model.weights_source}; {count:,} parameters."
 
     def _outputs(self) -> Iterator[tuple[Verdict, str]]:
-        logits = self._clean[1]
+        logits = self.engine.logits(self.images[:8])
         alone = self.engine.logits(self.images[:1])[0]
         if np.abs(alone - logits[0]).max() > 1e-3 * np.abs(logits[0]).max():
             yield "error", "An image's logits change between passes, or with the rest of its batch."

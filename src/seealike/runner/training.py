@@ -38,7 +38,9 @@ class _Learner(nn.Module):
         self.preprocess, self.net = model.preprocess, model.net
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return main_tensor(self.net(self.preprocess(inputs)))
+        with torch.autocast(inputs.device.type, enabled=False):
+            inputs = self.preprocess(inputs)
+        return main_tensor(self.net(inputs))
 
 
 def _within(site: Site) -> Site:

@@ -47,7 +47,7 @@ def load_images(source: Path | str = "sample") -> StimulusSet:
 
 
 def _folder(source: Path | str) -> Path:
-    root = SAMPLE if source == "sample" else Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100
+    root = SAMPLE if source == "sample" else Path(source).expanduser().absolute()
     return root.parent if root.name.casefold() == "labels.csv" else root
 
 
