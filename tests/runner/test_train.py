@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file
-from trainable import BRIEF, source, train
 
 import planted
 import seealike
 from seealike import SeealikeError
 from seealike.runner.recipe import BUILT_IN, load_recipe
+from trainable import BRIEF, source, train
 
 MODELS = Path(__file__).parents[2] / "models"
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
