@@ -17,14 +17,15 @@ if TYPE_CHECKING:
     from seealike.api import load_results as load_results
     from seealike.api import make_metamers as make_metamers
     from seealike.api import run as run
+    from seealike.benchmarks.brain import predict_voxels as predict_voxels
     from seealike.core.errors import SeealikeError as SeealikeError
     from seealike.explanations import explain as explain
     from seealike.methods.evidence import evidence_maps as evidence_maps
-    from seealike.runner.train import train as train
     from seealike.models.loading import load_model as load_model
     from seealike.models.model import Model as Model
     from seealike.models.registry import list_models as list_models
     from seealike.models.spec import ModelSpec as ModelSpec
+    from seealike.runner.train import train as train
     from seealike.stats.power import Power as Power
     from seealike.stimuli.download import download as download
     from seealike.stimuli.folders import load_images as load_images
@@ -38,6 +39,7 @@ _HOMES = {
     "explain": "explanations",
     "evidence_maps": "methods.evidence",
     "train": "runner.train",
+    "predict_voxels": "benchmarks.brain",
     "download": "stimuli.download",
     "load_images": "stimuli.folders",
     "Power": "stats.power",

@@ -36,6 +36,7 @@ def gated():
 def masked(blobs, tmp_path_factory):
     models = {"bag": small_bagnet.colours(33), "conv": planted.conv(), "gated": gated()}
     settings = RANKED | {"masking.bagnet": f"{BAGNETS}:reordered", "masking.fill": "black"}
+    settings["masking.interaction"] = True
     out = tmp_path_factory.mktemp("masked")
     return run(models, settings, benchmarks="masking", data=blobs, out=out), out
 
@@ -53,7 +54,9 @@ def test_the_interaction_score_is_pearsons_r_and_one_for_a_bagnet(masked):
     for size in (32, 56):
         assert value(results, "bag", "interaction", f"patches/{size}").value == pytest.approx(1)
     store = Store(out)
-    (result,) = (r for r in store.results() if (r.benchmark, r.subject.name) == ("masking", "gated"))
+    (result,) = (
+        r for r in store.results() if (r.benchmark, r.subject.name) == ("masking", "gated")
+    )
     effects = store.tables(result)["interaction"].query("size == 32")
     expected = stats.pearsonr(effects["joint"], effects["summed"]).statistic
     assert value(results, "gated", "interaction", "patches/32").value == pytest.approx(expected)

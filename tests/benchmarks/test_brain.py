@@ -31,7 +31,11 @@ def offline(monkeypatch, tmp_path):
         pytest.fail(f"Reached outside: {arguments}")
 
     for owner, name in [
-        *((socket.socket, "connect"), (socket, "getaddrinfo"), (ImportPlugin, "install_requirements")),
+        *(
+            (socket.socket, "connect"),
+            (socket, "getaddrinfo"),
+            (ImportPlugin, "install_requirements"),
+        ),
         *((_DiskStorage, "save"), (_DiskStorage, "is_stored")),
         (fetch.BotoFetcher, "download_boto_config"),
     ]:

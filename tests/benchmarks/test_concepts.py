@@ -1,5 +1,9 @@
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import planted
@@ -60,7 +64,10 @@ def test_negative_features_are_never_clamped(results):
         planted.value(results, "signed_concepts", "logit_error", c) for c in ("", "semi_nmf")
     )
     assert headline.value == semi.value
-    assert "for concepts, NMF at depth1; signed_concepts, semi-NMF at depth1" in results.page.read_text()
+    assert (
+        "for concepts, NMF at depth1; signed_concepts, semi-NMF at depth1"
+        in results.page.read_text()
+    )
 
 
 def test_a_rerun_fits_nothing_again(results, mixtures, tmp_path, monkeypatch):
@@ -87,3 +94,12 @@ def test_a_train_folder_is_fitted_on_and_a_limit_spares_the_fit(real_data):
     for fit, held in Concepts(images=30).divisions(data).values():
         assert (len(fit), len(held)) == (100, 3)
         assert {item.name.split("/")[0] for item in held} == {"val"}
+
+
+def test_the_fidelity_figure_is_drawn(results, tmp_path):
+    script = Path(__file__).parents[2] / "analysis" / "concept_fidelity.py"
+    subprocess.run([sys.executable, script, results.page.parent, "--out", tmp_path], check=True)
+    rows = pd.read_csv(tmp_path / "concept_fidelity.csv")
+    drawn = rows.set_index(["model", "metric", "reducer", "concepts"])["value"]
+    expected = planted.value(results, "concepts", "logit_error", "kmeans/1").value
+    assert drawn["concepts", "logit_error", "K-means", 1] == pytest.approx(expected)

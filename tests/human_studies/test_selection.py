@@ -1,6 +1,7 @@
 """The concept-selection study, from planning to the report."""
 
 import shutil
+import subprocess
 from collections import Counter
 
 import pandas as pd
@@ -19,7 +20,7 @@ SMALL = {"candidates": 4, "prototypes": 3, "trials": 4, "pause_ms": 0, "feedback
 
 @pytest.fixture(scope="module")
 def scored(tmp_path_factory):
-    data = planted.write_mixtures(tmp_path_factory.mktemp("data") / "mixtures", 160)
+    data = planted.write_mixtures(tmp_path_factory.mktemp("data") / "mixtures", 120)
     out, models = tmp_path_factory.mktemp("concepts"), ["concepts", "signed_concepts"]
     planted.run(models, planted.FEW_CONCEPTS, benchmarks="concepts", data=data, out=out)
     return out
@@ -166,6 +167,7 @@ def test_in_a_real_window_clicks_and_typed_text_are_stored_and_survive_a_kill(re
         participant.until(lambda screen: len(participant.rows()) > number)
 
     with virtual_screen() as display:
+        subprocess.run(["setxkbmap", "-display", display, "de"], check=True)
         with Participant(study, display) as participant:
             answer(participant, 0)
             answer(participant, 1)

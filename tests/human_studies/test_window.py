@@ -1,6 +1,5 @@
 """The 16-way task in a real window."""
 
-
 import numpy as np
 import pytest
 from PIL import Image

@@ -171,7 +171,11 @@ def build_parser() -> argparse.ArgumentParser:
     _model_flags(explain)
 
     add = command("train", "train a model from a recipe").add_argument
-    add("recipe", metavar="RECIPE", help="adl, cam, adversarial, random, bagnet, readout or a TOML file")
+    add(
+        "recipe",
+        metavar="RECIPE",
+        help="adl, cam, adversarial, random, bagnet, readout or a TOML file",
+    )
     add("--data", metavar="PATH", help="in place of the recipe's")
     add("--set", dest="settings", type=assignment, action="append", metavar="KEY=VALUE",
         help="change a setting of the recipe, like epochs=3")  # fmt: skip
@@ -197,6 +201,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="a group, like robust='*_adv*'; or regime, family or training_data")  # fmt: skip
     add("--humans", metavar="FILE", help="people's metamer trials, or their accuracies by stage")
     add("--observers", metavar="FILE", help="other models' recognition of metamers, as counts")
+    add("--brain", metavar="FILE", help="published brain scores, to relate to metamers")
     add("--drop-stage", dest="drop_stages", action="append", metavar="STAGE",
         help="leave a stage out of the analyses of those two")  # fmt: skip
     add("--power", metavar="DIFFERENCE", help="plan a study that can find this difference")

@@ -1,7 +1,6 @@
 """A network in two halves: pixels to a stage's feature map, and any such map to the logits."""
 
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -80,20 +79,25 @@ class Split:
 
     def features(self, images: Iterable[np.ndarray]) -> Features:
         images, network = list(images), self.engine.network(self.site)
-        rest, parts = iter(images), []
+        return Features(
+            images, self._in_parts(lambda b: network(self.engine.tensor(images[b])), len(images))
+        )
+
+    def _in_parts(self, work: Callable[[slice], Tensor], total: int) -> Tensor:
+        parts, done = [], 0
         with exact(self.engine.device), torch.no_grad():
-            while batch := list(islice(rest, self.engine.batch)):
-                parts.append(network(self.engine.tensor(batch)))
-        return Features(images, torch.cat(parts))
+            while done < total:
+                with self.engine.room.attempt(total - done) as count:
+                    parts.append(work(slice(done, done + count)))
+                    done += count
+        return torch.cat(parts)
 
     def logits(self, features: Features, replacement: Tensor | None = None) -> Tensor:
         """The head's output, with the map replaced if need be. Class tokens stay as they are."""
-        tensor, size = features.tensor.clone(), max(self.engine.batch, 32)
+        tensor = features.tensor.clone()
         if replacement is not None:
             _positions(tensor).copy_(replacement)
-        with exact(self.engine.device), torch.no_grad():
-            batches = (slice(start, start + size) for start in range(0, len(tensor), size))
-            return torch.cat([self._head(features.images[b], tensor[b]) for b in batches])
+        return self._in_parts(lambda b: self._head(features.images[b], tensor[b]), len(tensor))
 
     def slopes(self, features: Features, outputs: list[int]) -> Tensor:
         """Outputs x channels: how each logit grows if a channel grows at every position."""

@@ -11,12 +11,13 @@ from seealike.analysis.board import Board
 from seealike.analysis.columns import Column
 from seealike.analysis.recognition import Recognition, read_matrix
 from seealike.analysis.report.across_models import Groups, correlation_section, group_section
+from seealike.analysis.report.brain import brain_section
 from seealike.analysis.report.differences import benchmark_section, ranks_section
 from seealike.analysis.report.likeness import likeness_section
-from seealike.analysis.report.robustness import robustness_sections
 from seealike.analysis.report.metamer_paper import observers_section, people_section
 from seealike.analysis.report.parts import Section
 from seealike.analysis.report.planning import power_section
+from seealike.analysis.report.robustness import robustness_sections
 from seealike.analysis.report.studies import recognition_in, study_sections
 from seealike.analysis.report.writing import Report, write_report
 from seealike.benchmarks.base import correct
@@ -95,6 +96,7 @@ def compare(
     *,
     humans: str | Path | None = None,
     observers: str | Path | None = None,
+    brain: str | Path | None = None,
     drop_stages: Sequence[str] = (),
     groups: Groups | None = None,
     power: float | Mapping[str, Any] | None = None,
@@ -103,12 +105,13 @@ def compare(
 ) -> Report:
     """Write `report.html` and `paper/` into `out`, which is `folder` or else "report" by default.
 
-    `humans` and `observers` are tables of metamer recognition by people and by other models.
+    `humans` and `observers` are tables of metamer recognition by people and by other models, and
+    `brain` is one of published brain scores.
     `groups` is "regime", "family", or a dictionary from names to patterns of models. `power` is a
     difference to plan a study for, or a dictionary of `Power` settings.
     """
-    if not (folder or humans or observers or power):
-        raise SeealikeError("Give a results folder, or --humans, --observers or --power.")
+    if not (folder or humans or observers or brain or power):
+        raise SeealikeError("Give a results folder, or --humans, --observers, --brain or --power.")
     if groups and not folder:
         raise SeealikeError("Groups are compared on the scores of a results folder; give one.")
     if not 1000 <= resamples <= 100_000:
@@ -151,6 +154,7 @@ def compare(
             matrix = matrix[~matrix["stage"].isin(list(drop_stages))]
             if len(matrix := matrix[matrix["model"].isin(models)] if models else matrix):
                 sections.append(observers_section(matrix, people))
+        sections.append(brain_section(board, brain, people, matrix if observers else None, models))
         sections += [power_section(plan)] if plan else []
         found = [section for section in sections if section]
         if not found:

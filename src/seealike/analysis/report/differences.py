@@ -53,13 +53,13 @@ def _sentence(column: Column, row: Any) -> str:
 def benchmark_section(board: Board, column: Column) -> Section:
     benchmark, first, name = column.benchmark, column.scored[0], slug(column.label)
     title = column.headline.title
+    data = (
+        f"{title} was measured on {count(len(first.data.items), 'image')} of the data set "
+        f"'{first.data.name}', with {first.choices} possible answers and seed {first.seed}. "
+    ) * bool(first.data.items)  # a benchmark with stimuli of its own describes them
     section = Section(
         column.title,
-        methods=(
-            f"{title} was measured on {count(len(first.data.items), 'image')} of the data set "
-            f"'{first.data.name}', with {first.choices} possible answers and seed {first.seed}. "
-            f"{column.headline.meaning} {column.description}"
-        ),
+        methods=f"{data}{column.headline.meaning} {column.description}",
         cites=benchmark.cites,
     )
     pairs = differences(column)

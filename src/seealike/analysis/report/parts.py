@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 from matplotlib.figure import Figure
 
+P_COLUMNS = {"p": "p", "p_holm": "Holm p", "p_bonferroni": "Bonferroni p"}
+
 
 @dataclass
 class Table:
@@ -21,8 +23,8 @@ class Table:
         for column in rows.columns.drop("high", errors="ignore"):
             if column == "low":
                 shown["95% interval"] = list(map(span, rows["low"], rows["high"]))
-            elif column in ("p", "p_holm"):
-                shown[column.replace("p_holm", "Holm p")] = list(map(p_value, rows[column]))
+            elif column in P_COLUMNS:
+                shown[P_COLUMNS[column]] = list(map(p_value, rows[column]))
             elif rows[column].dtype.kind == "f":
                 shown[column.replace("_", " ")] = list(map(figure, rows[column]))
             elif any(cells := [str(cell) for cell in rows[column]]):

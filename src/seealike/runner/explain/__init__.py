@@ -1,3 +1,3 @@
 """The parts of an explanation page. `request` says what a method's module provides."""
 
-METHODS = ("cam", "bagnet")  # besides "ice", whose tables are not panels of pictures
+METHODS = ("cam", "bagnet", "adl")  # besides "ice", whose tables are not panels of pictures
