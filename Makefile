@@ -3,19 +3,24 @@
 SUPPORTED := import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))
 PYTHON ?= $(shell for p in python3.11 python3.12 python3 python; do \
 	$$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
-BIN := .venv/bin
-# `make test EXTRAS=dev,study` also tests the PsychoPy window.
+VENV := .venv
+BIN := $(VENV)/bin
+# `make test EXTRAS=dev,study,brainscore,audio,cluster` also tests what those extras add.
 EXTRAS ?= dev
+# Arguments for pytest: `make test TESTS="-n auto tests/stats"`.
+TESTS ?=
 
-.PHONY: demo test lint
+.PHONY: demo install test lint
 
-demo: .venv/core.stamp
+demo: $(VENV)/core.stamp
 	$(BIN)/seealike run demo --out results
 
-test: .venv/$(EXTRAS).stamp
-	$(BIN)/pytest
+install: $(VENV)/$(EXTRAS).stamp
 
-lint: .venv/$(EXTRAS).stamp
+test: install
+	$(BIN)/pytest $(TESTS)
+
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -23,12 +28,12 @@ lint: .venv/$(EXTRAS).stamp
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "seealike needs Python 3.11 or 3.12: make PYTHON=/path/to/it"; exit 1; }
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/core.stamp: pyproject.toml | $(BIN)/pip
+$(VENV)/core.stamp: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -e .
 	touch $@
 
-.venv/$(EXTRAS).stamp: pyproject.toml | $(BIN)/pip
+$(VENV)/$(EXTRAS).stamp: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -e ".[$(EXTRAS)]"
-	touch $@ .venv/core.stamp
+	touch $@ $(VENV)/core.stamp

@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -13,14 +14,23 @@ settings.load_profile("quick")
 collect_ignore_glob = [] if os.environ.get("SEEALIKE_TEST_SLURM") else ["slurm/*"]
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item, call):
+def _strictly(report):
     """In CI everything is installed, so a skip is a failure unless it is for want of a GPU."""
-    report = yield
-    if report.skipped and os.environ.get("CI") and "GPU" not in str(report.longrepr):
+    allowed = os.environ.get("SEEALIKE_MAY_SKIP", "GPU")
+    if report.skipped and os.environ.get("CI") and not re.search(allowed, str(report.longrepr)):
         report.outcome = "failed"
-        report.longrepr = f"Skipped in CI: {report.longrepr[-1]}"
+        report.longrepr = f"Skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _strictly((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _strictly((yield))
 
 
 @pytest.fixture(scope="session")
