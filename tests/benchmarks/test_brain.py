@@ -1,9 +1,11 @@
 """The real brainscore-vision library, on recordings that are made here."""
 
 import os
+import runpy
 import socket
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,12 +33,11 @@ def offline(monkeypatch, tmp_path):
         pytest.fail(f"Reached outside: {arguments}")
 
     for owner, name in [
-        *(
-            (socket.socket, "connect"),
-            (socket, "getaddrinfo"),
-            (ImportPlugin, "install_requirements"),
-        ),
-        *((_DiskStorage, "save"), (_DiskStorage, "is_stored")),
+        (socket.socket, "connect"),
+        (socket, "getaddrinfo"),
+        (ImportPlugin, "install_requirements"),
+        (_DiskStorage, "save"),
+        (_DiskStorage, "is_stored"),
         (fetch.BotoFetcher, "download_boto_config"),
     ]:
         monkeypatch.setattr(owner, name, refuse)
@@ -176,3 +177,11 @@ def test_without_the_library_the_extra_is_named(tmp_path, monkeypatch):
         run(small_net(), tmp_path)
     with pytest.raises(seealike.SeealikeError, match="no region 'v5'"):
         run(small_net(), tmp_path, regions="V5")
+
+
+def test_the_speed_benchmark_runs(offline, monkeypatch, capsys):
+    script = Path(__file__).parents[2] / "benchmarks" / "speed" / "brain.py"
+    monkeypatch.setattr(sys, "argv", ["", "--stage", "1", "--images", "80", "--units", "2"])
+    monkeypatch.setattr(seealike, "load_model", lambda name: small_net())
+    runpy.run_path(str(script))
+    assert "same correlation" in capsys.readouterr().out

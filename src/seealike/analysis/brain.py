@@ -35,9 +35,8 @@ def read_brain_scores(path: str | Path) -> pd.DataFrame:
         if blank := [column for column in REQUIRED if not row[column]]:
             raise row.error(f"{blank[0]} is empty.")
         reliability = _number(row, "reliability", 1)
-        record: dict = {
-            column: row.get(column, "") for column in ("model", "region", "weights", *SOURCE)
-        }
+        texts = ("model", "region", "weights", *SOURCE)
+        record: dict = {column: row.get(column, "") for column in texts}
         record |= {"score": score, "stage": row["best_stage"], "reliability": reliability}
         if str(cells.setdefault((row["model"], row["region"]), record)) != str(record):
             raise row.error(f"{row['model']} already has other values for {row['region']}.")

@@ -112,7 +112,9 @@ class Brain(Benchmark):
             return voxels.by_participant(features, own, job.seed).assign(unit=str(batch[0]))
 
         sites, task = self._sites(job), job.task(self.name, self.version, own.key)
-        fits = job.rows("brain", task, [*sites.values()], compute, chunk=1, key=str, fetch=str)
+        fits = job.rows(
+            "brain", task, [*sites.values()], compute, chunk=1, key=str, fetch=str, noun="fit"
+        )
         fits["stage"] = fits.pop("unit").map({str(site): name for name, site in sites.items()})
         method = (
             f"Responses to {len(own.files)} sounds ('{own.name}') were predicted voxel by voxel "

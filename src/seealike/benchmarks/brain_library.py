@@ -28,12 +28,13 @@ from seealike.stimuli.images import SIZE, decode
 from seealike.stimuli.recordings import Recordings
 
 try:
-    import brainscore_vision as library
-    from brainscore_core.supported_data_standards.brainio import fetch
-    from brainscore_core.supported_data_standards.brainio.assemblies import NeuroidAssembly
-    from brainscore_core.supported_data_standards.brainio.stimuli import StimulusSet
-    from brainscore_vision.benchmark_helpers.neural_common import NeuralBenchmark
-    from brainscore_vision.benchmark_helpers.screen import ImageConverter
+    with warnings.catch_warnings(action="ignore"):
+        import brainscore_vision as library
+        from brainscore_core.supported_data_standards.brainio import fetch
+        from brainscore_core.supported_data_standards.brainio.assemblies import NeuroidAssembly
+        from brainscore_core.supported_data_standards.brainio.stimuli import StimulusSet
+        from brainscore_vision.benchmark_helpers.neural_common import NeuralBenchmark
+        from brainscore_vision.benchmark_helpers.screen import ImageConverter
 except ImportError as error:
     raise SeealikeError(
         f"The brain benchmark needs Brain-Score: pip install '.[brainscore]'. {describe(error)}"

@@ -65,7 +65,7 @@ class Predictivity:
         job = self.job
         task = job.task("brain", self.version, step, float(self.degrees))
         rows = job.rows(
-            f"brain, {step}", task, pairs, compute, chunk=chunk, key=self._key, fetch=id
+            f"brain, {step}", task, pairs, compute, chunk=chunk, key=self._key, fetch=id, noun="fit"
         )
         names = [(self._key((stage, region)), region.name, stage) for stage, region in pairs]
         names_by_unit = pd.DataFrame(names, columns=["unit", "region", "stage"])

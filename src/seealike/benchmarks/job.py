@@ -115,13 +115,14 @@ class Job:
         fetch: Callable[[Unit], object] = Item.pixels,  # type: ignore[assignment]
         usable: Callable[[pd.DataFrame], Iterable[bool]] | None = None,
         cost: int = 1,
+        noun: str = "image",
     ) -> pd.DataFrame:
         """The rows of all `units`, in their order, computing only those that are not stored.
 
         `compute` takes up to `chunk` units and returns rows whose `unit` column is their `key`.
         `fetch` runs a chunk ahead on other threads, to have its images decoded in time. `cost`
-        is what one unit counts on the progress bar. A shard computes its own chunks, then raises
-        `Waiting` if others are missing.
+        is what one unit counts on the progress bar, and `noun` what it is called there. A shard
+        computes its own chunks, then raises `Waiting` if others are missing.
         """
         place = {key(unit): index for index, unit in enumerate(units)}
         parts: list[pd.DataFrame] = []
@@ -141,7 +142,7 @@ class Job:
         own = [c for index, c in enumerate(chunks, first) if self.shard.owns(index)]
         chunks = [todo for c in own if (todo := [unit for unit in c if key(unit) not in done])]
         total, left = sum(map(len, own)), sum(map(len, chunks))
-        unit_name = "image" if cost == 1 else "step"
+        unit_name = noun if cost == 1 else "step"
         self._checkpoints.clear()  # those of a chunk that failed stay on disk
         with (
             progress(
