@@ -1,7 +1,7 @@
 """Redraw the masking figure of Brendel and Bethge (2019), and its table, from a results folder.
 
 seealike run standard -b masking -m vgg16.tv_in1k -m resnet50.tv_in1k --data photos \\
-    --set masking.rankings=random,saliency,integrated_gradients,epsilon_lrp,deeplift,bagnet17,occlusion
+    --set masking.rankings=random,saliency,epsilon_lrp,deeplift,bagnet17,occlusion
 python analysis/bagnet_masking.py results --out figures
 """
 

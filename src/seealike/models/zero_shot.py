@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import safetensors.torch
 import torch
@@ -58,7 +59,8 @@ def class_vectors(clip: Any, tokenize: Any, prompts: Sequence[Sequence[str]]) ->
             bar.update()
     result = F.normalize(torch.stack(vectors))
     path.parent.mkdir(parents=True, exist_ok=True)
-    safetensors.torch.save_file({"vectors": result}, path)
+    safetensors.torch.save_file({"vectors": result}, part := path.with_suffix(f".{uuid4().hex}"))
+    part.replace(path)  # whole or absent, also for another process
     return result
 
 
