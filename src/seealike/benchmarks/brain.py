@@ -140,7 +140,8 @@ class Brain(Benchmark):
             f"brainscore-vision {tables['measures']['library'][0]} was run on {source} ({listed}), "
             f"for a field of view of {self.model_degrees:g} degrees. Half of the images chose each "
             "region's stage. The other half scored it, by partial least squares over ten splits, "
-            "as the median unit's r squared over the ceiling. Intervals resample the test images."
+            "as the median unit's r squared over the ceiling. "
+            "Its t intervals resample the test images."
         )
         return Measured(tables, {"method": method})
 

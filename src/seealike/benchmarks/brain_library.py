@@ -168,11 +168,8 @@ class Region:
                 ceiling_func=lambda: library.Score(1.0),  # it is applied when scoring
                 version=self.benchmark.version,
             )
-            return by_split(benchmark(candidate).raw), pd.concat(tested, ignore_index=True)
-
-
-def by_split(score: Any) -> np.ndarray:
-    return score.raw.median("neuroid").values.astype(float)
+            splits = benchmark(candidate).raw.raw.median("neuroid").values.astype(float)
+        return splits, pd.concat(tested, ignore_index=True)
 
 
 def on_screen(path: Path, ratio: float) -> np.ndarray:

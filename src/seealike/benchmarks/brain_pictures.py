@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from seealike.benchmarks.brain_library import VERSION, Region, by_split, on_screen
+from seealike.benchmarks.brain_library import VERSION, Region, on_screen
 from seealike.benchmarks.job import Job
 from seealike.core.errors import Unsupported
 from seealike.core.keys import digest
@@ -48,13 +48,8 @@ class Predictivity:
         features = self._look(*region.screen(region.images, self.degrees), stage)
         half = np.isin(region.images, region.halves[1])
         tested = region.predict(np.array(region.images)[half].tolist(), features[half])[1]
-        whole_set, reliability = (
-            region.predict(region.images, features)[0],
-            by_split(region.ceiling),
-        )
-        return tested.assign(
-            whole_set=[whole_set] * len(tested), reliability=[reliability] * len(tested)
-        )
+        whole_set = region.predict(region.images, features)[0]
+        return tested.assign(whole_set=[whole_set] * len(tested), ceiling=float(region.ceiling))
 
     def _rows(
         self, step: str, work: Callable[[Pair], pd.DataFrame], pairs: Sequence[Pair], chunk: int
@@ -83,10 +78,9 @@ class Predictivity:
             "scoring", self._test, [(best[region.name], region) for region in regions], 1
         )
 
-        once = ["stage", "whole_set", "reliability"]
+        once = ["stage", "whole_set", "ceiling"]
         measures = tested.drop_duplicates("region")[["region", *once]].reset_index(drop=True)
         measures = measures.assign(
-            ceiling=measures["reliability"].map(np.nanmean),
             images=[len(region.images) for region in regions],
             identifier=[region.benchmark.identifier for region in regions],
             version=[region.benchmark.version for region in regions],

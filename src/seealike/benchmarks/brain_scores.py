@@ -13,6 +13,7 @@ from seealike.methods.voxels import held_out
 from seealike.stats.bootstrap import Bootstrap, spread, t_quantile, undefined
 
 METRIC = "brain_score"
+TESTED = 0.1  # the share of the images in the test set of each of the library's splits
 
 
 def _interval(draws: np.ndarray, n: int) -> Estimate:
@@ -23,14 +24,22 @@ def _interval(draws: np.ndarray, n: int) -> Estimate:
     return Estimate(value, value - half, value + half, n, draws)
 
 
-def _over_splits(values: np.ndarray, n: int, tested: float, scale: Callable = float) -> Estimate:
-    """A mean over splits that overlap, each testing that share (Nadeau and Bengio 2003)."""
+def _over_splits(values: np.ndarray, n: int, scale: Callable = float) -> Estimate:
+    """A mean over splits that overlap (Nadeau and Bengio 2003)."""
     if len(values := np.asarray(values, float)[np.isfinite(values)]) < 2:
         return undefined("The responses or their predictions do not vary.", n)
-    error = values.std(ddof=1) * np.sqrt(1 / len(values) + tested / (1 - tested))
+    error = values.std(ddof=1) * np.sqrt(1 / len(values) + TESTED / (1 - TESTED))
     ends = values.mean() + np.array([0, -1, 1]) * t_quantile(len(values)) * error
     value, low, high = (float(scale(end)) for end in ends.clip(-1, 1))
     return Estimate(value, low, high, n)
+
+
+def _reliability(value: float, n: int) -> Estimate:
+    """With Fisher's interval for one unit's correlation between halves, stepped up again."""
+    centre = np.arctanh(min(value / (2 - value), 1 - 1e-9))
+    r = np.tanh(centre + np.array([-1, 1]) * t_quantile(n) / np.sqrt(n - 3))
+    low, high = 2 * r / (1 + r)
+    return Estimate(value, float(low), max(float(high), value), n)
 
 
 def correlation_draws(tested: pd.DataFrame, bootstrap: Bootstrap) -> np.ndarray:
@@ -83,13 +92,13 @@ def score_pictures(scoring: Scoring) -> Iterator[Score]:
 
         scores[row.region] = _interval(ceiled(r), n)
         estimates = {
-            "whole_set_score": _over_splits(row.whole_set, row.images, 0.1, ceiled),
+            "whole_set_score": _over_splits(row.whole_set, row.images, ceiled),
             "correlation": _interval(r, n),
-            "ceiling": _over_splits(row.reliability, row.images, 0.5),
+            "ceiling": _reliability(row.ceiling, row.images),
         }
         others += [Score(metric, estimate, row.region) for metric, estimate in estimates.items()]
         fits = scoring.tables["stages"].query("region == @row.region").set_index("stage")["splits"]
-        curve = {stage: _over_splits(fit, row.images // 2, 0.1) for stage, fit in fits.items()}
+        curve = {stage: _over_splits(fit, row.images // 2) for stage, fit in fits.items()}
         others += _curve(row.region, curve)
     stages = dict(zip(measures["region"], measures["stage"], strict=True))
     yield from _summary(scores, tested["item"].nunique(), stages)

@@ -79,6 +79,7 @@ def _scatter(points: pd.DataFrame, found: pd.DataFrame, judge: str) -> Figure:
         axes.plot(mine["score"], mine["recognition"], "o", color=figures.ACCENT, alpha=0.7)
         title = row.region + ("" if row.reason else f", rho = {row.rho:z.2f}")
         axes.set(title=title, xlabel="brain score", ylim=(-0.03, 1.03))
+        axes.locator_params("x", nbins=4)
     for axes in grid[::columns]:
         axes.set_ylabel(f"recognised by {'people' if judge == 'people' else 'other models'}")
     for axes in grid[len(regions) :]:
@@ -110,8 +111,9 @@ def _add_relation(
             f"{span(row.low, row.high)}; {p_clause(row.p_bonferroni, 'Bonferroni p')}{ceiling})."
         )
     if len(absent):
-        cells = (absent["model"] + " at " + absent["stage"]).unique()
-        section.findings.append(f"Left out, as no such metamers were judged: {some([*cells])}.")
+        stages = absent.groupby("model")["stage"].unique()
+        cells = [f"{model} ({', '.join(names)})" for model, names in stages.items()]
+        section.findings.append(f"Left out, as no such metamers were judged: {some(cells)}.")
     name, caption = (
         f"brain-{source}-{judge}",
         f"{pairing[0].upper()}{pairing[1:]}, at the same stage.",
