@@ -48,7 +48,12 @@ class Trace(fx.Tracer):
             statistics = (norm.running_mean, norm.running_var, norm.weight, norm.bias)
             output = F.batch_norm(args[0], *statistics, eps=norm.eps)
         else:
-            output = super().call_module(m, forward, args, kwargs)
+            depth = len(self.module_stack)
+            try:
+                output = super().call_module(m, forward, args, kwargs)
+            finally:  # a read-out's cut leaves modules by an exception
+                while len(self.module_stack) > depth:
+                    self.module_stack.popitem()
         path = self.path_of_module(m).removeprefix("net").removeprefix(".")
         self._nodes[path, True].append(args[0] if args else None)
         self._nodes[path, False].append(output)
