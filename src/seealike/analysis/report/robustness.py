@@ -59,7 +59,9 @@ def _scatter(points: pd.DataFrame, y_label: str) -> Figure:
     axes.set(
         xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), xlabel=f"robust accuracy, {MEAN}", ylabel=y_label
     )
-    sns.move_legend(axes, "best", title=None, frameon=False)
+    sns.move_legend(
+        axes, "lower center", bbox_to_anchor=(0.5, 1), ncols=2, title=None, frameon=False
+    )
     return figure
 
 
