@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 import planted
+import tones
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -90,3 +91,21 @@ def open_page(browser):
     yield open_page
     context.close()
     assert trouble == []
+
+
+@pytest.fixture(scope="session")
+def pitches(tmp_path_factory):
+    """24 recordings of a tone that comes and goes. Its pitch is the word."""
+    return tones.write_tones(tmp_path_factory.mktemp("data") / "pitches")
+
+
+@pytest.fixture(scope="session")
+def heard(pitches, tmp_path_factory):
+    """A planted audio model's metamers. Copy the folder before changing it."""
+    return tones.run(pitches, tmp_path_factory.mktemp("heard"))
+
+
+@pytest.fixture(scope="session")
+def mixtures(tmp_path_factory):
+    """120 pictures of squares in four colours, which are the concepts. The commonest is the class."""
+    return planted.write_mixtures(tmp_path_factory.mktemp("data") / "mixtures")

@@ -242,7 +242,7 @@ def sixteen_c():
 CONCEPTS = torch.eye(4).repeat_interleave(4, 1) * torch.linspace(1, 2, 16)  # over 16 channels
 
 
-def write_mixtures(folder, count=96):
+def write_mixtures(folder, count=120):
     """A large square in the colour of the class, and smaller ones in some of the others."""
     rng, pictures = np.random.default_rng(0), []
     for index in range(count):

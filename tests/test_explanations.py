@@ -13,11 +13,6 @@ from seealike.models.engine import Engine
 from seealike.models.split import Split
 
 
-@pytest.fixture(scope="module")
-def mixtures(tmp_path_factory):
-    return planted.write_mixtures(tmp_path_factory.mktemp("data") / "mixtures")
-
-
 def explain(model, mixtures, out, labels=("ruby", "Navy"), **options):
     return seealike.explain(model, labels, data=mixtures, out=out, **{"concepts": 4} | options)
 

@@ -15,11 +15,12 @@ from PIL import Image, ImageGrab
 
 from seealike.human_studies.screens import Screens
 from seealike.human_studies.screens_concepts import ConceptScreens
+from seealike.human_studies.screens_words import WordScreens
 from seealike.human_studies.texts import Texts
 from seealike.store.sessions import StudyFolder
 
 SIZE = (1280, 800)
-SCREENS = {"categories": Screens, "concepts": ConceptScreens}
+SCREENS = {"categories": Screens, "concepts": ConceptScreens, "words": WordScreens}
 # Fails the session if it imports torch, or opens any connection but the one to the screen.
 GUARDED = """
 import os, sys
@@ -62,13 +63,14 @@ def virtual_screen(size=SIZE):
 class Participant:
     """Sees only the screen, and has only a mouse and a keyboard."""
 
-    def __init__(self, study, display, *flags, size=SIZE, name="p1"):
+    def __init__(self, study, display, *flags, size=SIZE, name="p1", env=()):
         self.study, self.display, self.size, self.seen = study, display, size, set()
         self.env = os.environ | {
             "DISPLAY": display,
             "HOME": str(study.parent),
             "LC_ALL": "C.UTF-8",
             "MPLCONFIGDIR": matplotlib.get_cachedir(),
+            **dict(env),
         }
         command = [
             sys.executable,

@@ -57,6 +57,7 @@ for count in options.concepts:
         errors[fit] = np.linalg.norm(array - scores.astype(float) @ vectors)
     print(
         f"{count} concepts: seealike {seconds[ours]:.2f} s, scikit-learn {seconds[theirs]:.2f} s, "
-        f"ratio {seconds[theirs] / seconds[ours]:.1f}; error {errors[ours] / errors[theirs]:.4f} of theirs"
+        f"ratio {seconds[theirs] / seconds[ours]:.1f}; "
+        f"error {errors[ours] / errors[theirs]:.4f} of theirs"
     )
     assert errors[ours] <= 1.01 * errors[theirs]

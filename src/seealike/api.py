@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from seealike.analysis.board import Board
+from seealike.analysis.board import Board, load_boards
 from seealike.analysis.leaderboard import write_leaderboard
+from seealike.benchmarks import benchmark_class
 from seealike.benchmarks.metamers import Metamers
 from seealike.core.errors import SeealikeError, suggest
 from seealike.runner.metamers import export_metamers
@@ -29,18 +30,22 @@ Folder = str | Path
 class Results:
     """What a leaderboard shows, as DataFrames. `problems` names the models that failed."""
 
-    board: Board = field(repr=False)
+    boards: Sequence[Board] = field(repr=False)  # of vision, of sound, or of both
     page: Path
     problems: Sequence[str] = ()
 
     @property
+    def board(self) -> Board:
+        return self.boards[0]
+
+    @property
     def scores(self) -> pd.DataFrame:
         """The rows of `scores.csv`, with each score's reason, chance level and ceiling."""
-        return self.board.scores
+        return pd.concat([board.scores for board in self.boards], ignore_index=True)
 
     @property
     def ranks(self) -> pd.DataFrame:
-        return self.board.ranks
+        return pd.concat([board.ranks for board in self.boards], ignore_index=True)
 
     def trials(self, benchmark: str) -> pd.DataFrame:
         """Every answer behind a benchmark's scores."""
@@ -51,11 +56,12 @@ class Results:
         return self._table(benchmark, "measures")
 
     def _table(self, benchmark: str, name: str) -> pd.DataFrame:
-        columns = {column.label: column for column in self.board.columns}
-        if benchmark not in columns or (table := columns[benchmark].table(name)) is None:
-            hint = "" if benchmark in columns else suggest(benchmark, columns)
+        columns = [column for board in self.boards for column in board.columns]
+        tables = [column.table(name) for column in columns if column.label == benchmark]
+        if all(table is None for table in tables):
+            hint = "" if tables else suggest(benchmark, [column.label for column in columns])
             raise SeealikeError(f"These results have no {name} for '{benchmark}'.{hint}")
-        return table
+        return pd.concat(tables, ignore_index=True)
 
 
 def run(
@@ -114,6 +120,12 @@ def run(
     }
     order = Order.parse(values | ({} if shard is None else {"shard": shard}), "The run")
     images = order.images()
+    if images.modality == "audio":
+        models = (plan.audio_models or plan.models) if models is None else models
+        suited = {
+            n: s for n, s in order.settings.items() if "audio" in benchmark_class(n).modalities
+        }
+        order = order if names else order.but(settings=suited)
 
     from seealike.runner.dispatch import dispatch
     from seealike.runner.selection import select_models
@@ -123,19 +135,19 @@ def run(
             raise SeealikeError("There are no models to run. Name one with -m, or in the suite.")
         problems = dispatch(order, images, chosen, cluster)
     results = leaderboard(out)
-    return Results(results.board, results.page, problems)
+    return Results(results.boards, results.page, problems)
 
 
 def load_results(*folders: Folder) -> Results:
     """Score and rank what results folders hold, without a model and without writing."""
-    return Results(Board(folders), Path(folders[0], "leaderboard.html"))
+    return Results(load_boards(folders), Path(folders[0], "leaderboard.html"))
 
 
 def leaderboard(*folders: Folder, out: Folder | None = None) -> Results:
     """Write the page and CSV files of results folders into `out`, by default the first."""
-    board, target = Board(folders), Path(out or folders[0])
-    write_leaderboard(board, target)
-    return Results(board, target / "leaderboard.html")
+    boards, target = load_boards(folders), Path(out or folders[0])
+    write_leaderboard(boards, target)
+    return Results(boards, target / "leaderboard.html")
 
 
 def check(

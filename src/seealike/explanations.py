@@ -87,6 +87,8 @@ def explain(
     with tempfile.TemporaryDirectory() as scratch, torch.inference_mode(False):
         run = Run(Suite(seed=seed), (), source, Store(scratch, create=True), device, batch)
         job = run.start(select_model(model, model_options))
+        if "audio" in (job.engine.model.spec.modality, source.modality):
+            raise SeealikeError("Explanations are of images, and of models that take images.")
         fitted = Explainer.load(Path(explainer), job.engine) if explainer else None
         if fitted:
             labels = list(fitted.about.outputs)

@@ -12,11 +12,6 @@ from seealike.benchmarks.concepts import Concepts
 from seealike.methods import concepts
 
 
-@pytest.fixture(scope="module")
-def mixtures(tmp_path_factory):
-    return planted.write_mixtures(tmp_path_factory.mktemp("data") / "mixtures")
-
-
 def run(names, data, out, **settings):
     settings = planted.FEW_CONCEPTS | {f"concepts.{key}": value for key, value in settings.items()}
     return planted.run(names, settings, benchmarks="concepts", data=data, out=out)
@@ -34,7 +29,7 @@ def test_as_many_concepts_as_were_planted_lose_nothing_and_are_stable(results):
     assert (value("fidelity"), value("fidelity_top5")) == (1, 1)
     assert value("logit_error") == value("logit_error", "nmf/4") < 1e-3
     assert value("stability") > 0.99
-    assert planted.value(results, "concepts", "fidelity").n == 32
+    assert planted.value(results, "concepts", "fidelity").n == 40
 
 
 def test_the_baseline_is_the_head_on_the_mean_features_of_other_images(results, mixtures):

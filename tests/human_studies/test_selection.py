@@ -19,10 +19,9 @@ SMALL = {"candidates": 4, "prototypes": 3, "trials": 4, "pause_ms": 0, "feedback
 
 
 @pytest.fixture(scope="module")
-def scored(tmp_path_factory):
-    data = planted.write_mixtures(tmp_path_factory.mktemp("data") / "mixtures", 120)
+def scored(mixtures, tmp_path_factory):
     out, models = tmp_path_factory.mktemp("concepts"), ["concepts", "signed_concepts"]
-    planted.run(models, planted.FEW_CONCEPTS, benchmarks="concepts", data=data, out=out)
+    planted.run(models, planted.FEW_CONCEPTS, benchmarks="concepts", data=mixtures, out=out)
     return out
 
 

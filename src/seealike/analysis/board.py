@@ -13,12 +13,13 @@ from seealike.analysis.columns import HUMAN, Column, Group, score_column, study_
 from seealike.analysis.published import METRIC, published
 from seealike.benchmarks import available
 from seealike.core.errors import SeealikeError
+from seealike.core.media import NOUNS
 from seealike.core.progress import log
 from seealike.core.records import Estimate, Result, Score, Subject
 from seealike.stats.bootstrap import RESAMPLES
 from seealike.stats.ranks import Rank
 from seealike.store.current import current
-from seealike.store.sessions import studies_in
+from seealike.store.sessions import StudyFolder, studies_in
 from seealike.store.store import Store
 
 SCORE_COLUMNS = [
@@ -62,19 +63,28 @@ def _rankings(found: list[tuple[Result, Store]]) -> list[Group]:
     return [group for group in groups.values() if group]
 
 
-class Board:
-    """Everything that a leaderboard or a report shows, from stored rows alone."""
+def load_boards(folders: Sequence[Path | str], resamples: int = RESAMPLES) -> list["Board"]:
+    """A board for each modality that the folders have, vision first."""
+    if not (found := _gather(folders)):
+        raise SeealikeError(f"There are no results in {', '.join(map(str, folders))} yet.")
+    studies = [study for folder in folders for study in studies_in(folder)]
+    parts = ([pair for pair in found if pair[0].modality == kind] for kind in NOUNS)
+    return [Board(part, studies, resamples) for part in parts if part]
 
-    def __init__(self, folders: Sequence[Path | str], resamples: int = RESAMPLES) -> None:
-        if not (found := _gather(folders)):
-            raise SeealikeError(f"There are no results in {', '.join(map(str, folders))} yet.")
-        self.latest = found[-1][0]
+
+class Board:
+    """All that a leaderboard or a report shows of one modality, from stored rows alone."""
+
+    def __init__(
+        self, found: list[tuple[Result, Store]], studies: list[StudyFolder], resamples: int
+    ) -> None:
+        self.latest, self.studies = found[-1][0], studies
+        self.modality, self.noun = self.latest.modality, NOUNS[self.latest.modality]
         self.subjects: dict[str, Subject] = {}
         for result, _ in found:
             if result.subject.key or result.subject.name not in self.subjects:
                 self.subjects[result.subject.name] = result.subject
         self.columns: list[Column] = []
-        studies = [study for folder in folders for study in studies_in(folder)]
         for name in available():
             groups = _rankings([pair for pair in found if pair[0].benchmark == name])
             for number, group in enumerate(groups, 1):

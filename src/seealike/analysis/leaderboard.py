@@ -1,13 +1,16 @@
 """The leaderboard: one HTML file that works offline, and its numbers as CSV."""
 
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from seealike.analysis import figures
 from seealike.analysis.board import SCORE_COLUMNS, Board
 from seealike.analysis.columns import Column, Entry
-from seealike.analysis.pages import data_uri, picture_uri, render_page
+from seealike.analysis.pages import data_uri, picture_uri, render_page, sound_uri
 from seealike.core.progress import log
 from seealike.core.text import csv_bytes
 from seealike.store.files import Damaged, write_atomic
@@ -16,23 +19,27 @@ MOST_METRICS = 20  # columns of a table; beyond that it shows only the summaries
 LOSSLESS_UP_TO = 6  # models; a larger board shows fewer pictures, as compressed previews
 
 
-def write_leaderboard(board: Board, out: Path) -> None:
-    scores = csv_bytes(board.scores[SCORE_COLUMNS])
+def write_leaderboard(boards: Sequence[Board], out: Path) -> None:
+    scores = csv_bytes(pd.concat(board.scores[SCORE_COLUMNS] for board in boards))
     write_atomic(out / "scores.csv", scores)
-    write_atomic(out / "ranks.csv", csv_bytes(board.ranks))
-    for column in (column for column in board.columns if not column.people):
+    write_atomic(out / "ranks.csv", csv_bytes(pd.concat(board.ranks for board in boards)))
+    for column in (column for board in boards for column in board.columns if not column.people):
         for entry in (column.entries[result.subject.name] for result in column.scored):
             exports = column.benchmark.exports(entry.result, entry.store)
             for path, table in exports.items():
                 write_atomic(out / path, csv_bytes(table))
-    palette = figures.colours(list(board.mean_ranks))
+    palettes = [figures.colours(list(board.mean_ranks)) for board in boards]
+    models = sum(map(len, palettes))
     page = render_page(
         "leaderboard.html",
-        board=board,
-        palette=palette,
-        sections=[_section(board, column, palette) for column in board.columns if column.scored],
-        lossless=len(palette) <= LOSSLESS_UP_TO,
-        gallery=lambda column, entry: _gallery(column, entry, len(palette)),
+        boards=boards,
+        parts=[
+            (board, palette, [_section(board, c, palette) for c in board.columns if c.scored])
+            for board, palette in zip(boards, palettes, strict=True)
+        ],
+        latest=max((board.latest for board in boards), key=lambda result: result.started),
+        lossless=models <= LOSSLESS_UP_TO,
+        gallery=lambda column, entry: _gallery(column, entry, models),
         scores_uri=data_uri(scores, "text/csv"),
     )
     write_atomic(out / "leaderboard.html", page)
@@ -73,7 +80,15 @@ def _gallery(column: Column, entry: Entry, models: int) -> list[list[dict[str, A
         rows = column.benchmark.gallery(entry.result, entry.store.tables(entry.result), entry.store)
         exact = few and column.benchmark.name == "metamers"
         return [
-            [{"caption": p.caption, "ok": p.ok, "uri": picture_uri(p.pixels, exact)} for p in row]
+            [
+                {
+                    "caption": p.caption,
+                    "ok": p.ok,
+                    "uri": picture_uri(p.pixels, exact and p.sound is None),
+                    "sound": p.sound is not None and sound_uri(p.sound),
+                }
+                for p in row
+            ]
             for row in islice(rows, 6 if exact else 2 if few else 1)
         ]
     except Damaged as error:

@@ -10,6 +10,9 @@ import numpy as np
 from markupsafe import Markup
 from PIL import Image
 
+from seealike.stimuli.playback import levelled
+from seealike.store.pictures import wav_bytes
+
 
 def data_uri(data: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
@@ -20,6 +23,11 @@ def picture_uri(pixels: np.ndarray, lossless: bool) -> str:
     kind = "png" if lossless else "jpeg"
     Image.fromarray(pixels).save(file, kind, compress_level=2, quality=80)
     return data_uri(file.getvalue(), f"image/{kind}")
+
+
+def sound_uri(clip: np.ndarray) -> str:
+    """A preview at the level of a listening study, so that no clip is a shock."""
+    return data_uri(wav_bytes(np.rint(levelled(clip)[0] * 32_767).astype(np.int16)), "audio/wav")
 
 
 def number(value: float, digits: int = 2) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import PositiveInt
 
 from seealike.benchmarks.job import Job
+from seealike.core.media import Modality
 from seealike.core.records import Estimate, Evidence, Result, Score, Subject
 from seealike.core.settings import Settings
 from seealike.core.study import Stimulus
@@ -71,6 +72,7 @@ class Picture(NamedTuple):
     caption: str
     pixels: np.ndarray
     ok: bool = True
+    sound: np.ndarray | None = None  # that it is a picture of
 
 
 class Offer(NamedTuple):
@@ -110,7 +112,8 @@ class Benchmark(Settings):
     headline: ClassVar[Headline]
     plot: ClassVar[Plot | None] = None
     human_headline: ClassVar[Headline | None] = None  # if people can be shown its stimuli
-    task: ClassVar[str] = "categories"  # what people do with them
+    tasks: ClassVar[tuple[str, ...]] = ("categories",)  # what people can do with them
+    modalities: ClassVar[tuple[Modality, ...]] = ("vision",)
     human_plot: ClassVar[Plot | None] = None
     cites: ClassVar[tuple[str, ...]] = ()  # keys of the report's references.bib
     needs_clean_accuracy: ClassVar[bool] = True  # a model near chance is not scored

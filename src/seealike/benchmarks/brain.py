@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from seealike.benchmarks.base import Benchmark, Headline, Measured, Plot, Scorin
 from seealike.benchmarks.brain_scores import METRIC, score_pictures, score_sounds
 from seealike.benchmarks.job import Job
 from seealike.core.errors import SeealikeError, Unsupported, suggest
+from seealike.core.keys import digest_file
 from seealike.core.records import Result, Score
 from seealike.core.settings import Several
 from seealike.methods import voxels
@@ -34,7 +35,20 @@ PUBLIC = {
 
 def time_averaged(job: Job, files: Sequence[Path], site: "Site") -> np.ndarray:
     """Sounds x features: a stage's response to each sound, averaged over time."""
-    raise Unsupported(f"The recordings are of sounds, and {job.name} takes pictures.")
+    if job.engine.model.spec.modality != "audio":
+        raise Unsupported(f"The recordings are of sounds, and {job.name} takes pictures.")
+    network = job.engine.network(site)
+    # Whisper's frames span 30 s, of which the clip is the first 2.
+    share = 1 / 15 if job.engine.model.preprocess.recipe["front_end"].startswith("mel") else 1
+
+    def averaged(clips: Any) -> Any:
+        if (values := network(clips)).ndim == 2:
+            return values
+        values = values.mT if values.ndim == 3 else values  # a sequence has time before channels
+        return values[..., : round(share * values.shape[-1])].mean(-1).flatten(1)
+
+    clips = (Item(file.name, file, digest_file(file), "").load() for file in files)
+    return np.concatenate(list(job.engine.map(averaged, clips)))
 
 
 class Brain(Benchmark):
@@ -49,6 +63,7 @@ class Brain(Benchmark):
     )
     plot = Plot("stage_fit", "stage, from first to last", "fit, for choosing the stage")
     cites = ("schrimpf2018", "kell2018")
+    modalities = ("vision", "audio")
     needs_clean_accuracy = False  # an untrained network is a fair baseline here
 
     recordings: str = ""  # a lab's own folder; by default Brain-Score's public recordings
@@ -128,6 +143,8 @@ class Brain(Benchmark):
     def _look(self, job: Job) -> Measured:
         from seealike.benchmarks.brain_pictures import Predictivity
 
+        if job.engine.model.spec.modality != "vision":
+            raise Unsupported(f"The recordings are of pictures, and {job.name} takes sounds.")
         predictivity = Predictivity(job, self._sites(job), self.model_degrees, self.version)
         tables = predictivity.tables(self.visual_regions)
         listed = "; ".join(

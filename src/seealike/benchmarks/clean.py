@@ -32,13 +32,14 @@ def answers_with_ranks(
 class Clean(Benchmark):
     name = "clean"
     headline = Headline("accuracy", "Clean accuracy", True, "Accuracy on the intact images.")
+    modalities = ("vision", "audio")
     needs_clean_accuracy = False
 
     images: PositiveInt | None = 400
 
     def measure(self, job: Job) -> Measured:
         def compute(items: list[Item]) -> pd.DataFrame:
-            rows, logits = answers_with_ranks(job, [(i, "intact", i.pixels()) for i in items])
+            rows, logits = answers_with_ranks(job, [(i, "intact", i.load()) for i in items])
             return rows.assign(logits=list(logits))
 
         task = job.task(self.name, self.version, job.data.space, "logits")
@@ -56,4 +57,6 @@ class Clean(Benchmark):
         return (offer(t, partial(store.image, t.stimulus)) for t in tables["trials"].itertuples())
 
     def describe(self, results: Sequence[Result]) -> str:
+        if results and results[0].data.modality == "audio":
+            return "The middle 2 s of each recording were taken, in mono at 20 kHz and RMS 0.1."
         return "The largest central square of each image was resized to 224 x 224 pixels."

@@ -64,7 +64,7 @@ class Concepts(Benchmark):
         "to, for the concepts of NMF or, where features can be negative, of semi-NMF.",
         evidence="human",
     )
-    task = "concepts"
+    tasks = ("concepts",)
     cites = ("zhang2021",)
 
     stage: str = ""
@@ -121,6 +121,7 @@ class Concepts(Benchmark):
             chunk=1,
             key=_key,
             fetch=len,
+            noun="class",
             usable=usable,
         )
         tables = {

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from seealike.core.errors import Unsupported
 from seealike.core.keys import digest, digest_array, rng_for
 from seealike.core.labels import Readout, Rule, display
+from seealike.core.media import NOUNS
 from seealike.core.progress import progress
 from seealike.core.records import TRIAL_COLUMNS
 from seealike.stimuli.images import View
@@ -70,6 +72,11 @@ class Job:
 
     @cached_property
     def readout(self) -> Readout:
+        if (modality := self.engine.model.spec.modality) != self.data.modality:
+            raise Unsupported(
+                f"{self.name} takes {NOUNS[modality]}s, and {self.data.name} has "
+                f"{NOUNS[self.data.modality]}s."
+            )
         return Readout(self.engine.model.classes, self.data.space, self.data.labels)
 
     def rng(self, item: Item, *purpose: object) -> np.random.Generator:
@@ -112,10 +119,10 @@ class Job:
         *,
         chunk: int,
         key: Callable[[Unit], str] = attrgetter("id"),
-        fetch: Callable[[Unit], object] = Item.pixels,  # type: ignore[assignment]
+        fetch: Callable[[Unit], object] = Item.load,  # type: ignore[assignment]
         usable: Callable[[pd.DataFrame], Iterable[bool]] | None = None,
         cost: int = 1,
-        noun: str = "image",
+        noun: str = "",
     ) -> pd.DataFrame:
         """The rows of all `units`, in their order, computing only those that are not stored.
 
@@ -142,7 +149,7 @@ class Job:
         own = [c for index, c in enumerate(chunks, first) if self.shard.owns(index)]
         chunks = [todo for c in own if (todo := [unit for unit in c if key(unit) not in done])]
         total, left = sum(map(len, own)), sum(map(len, chunks))
-        unit_name = noun if cost == 1 else "step"
+        unit_name = (noun or NOUNS[self.data.modality]) if cost == 1 else "step"
         self._checkpoints.clear()  # those of a chunk that failed stay on disk
         with (
             progress(
@@ -191,9 +198,9 @@ class Job:
         return full[list(TRIAL_COLUMNS)]
 
     def keep_for_studies(self, items: Sequence[Item]) -> None:
-        """Keep all the source images, if people could be asked about them."""
-        for item in items if self.data.space == "categories16" else ():
-            self.store.save_image(item.pixels())
+        """Keep all the source items, if people could be asked about them."""
+        for item in items if self.data.space == "categories16" or self.data.vocabulary else ():
+            self.store.save_image(item.load())
 
     def examples(self, items: Sequence[Item], view: View = "square") -> list[dict[str, Any]]:
         """Keep the first source images in the folder, so that a page needs no data set."""

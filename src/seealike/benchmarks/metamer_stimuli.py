@@ -18,7 +18,8 @@ from seealike.models.hooks import Site
 from seealike.stimuli.images import to_8_bit
 from seealike.stimuli.sets import Item
 
-COPY_FROM = 0.99  # the pixel correlation at which a metamer is flagged as a copy of its source
+BOUNDS = {"vision": (0, 1), "audio": (-1, 1)}
+COPY_FROM = 0.99  # the correlation at which a metamer is flagged as a copy of its source
 
 
 class StageMetamers:
@@ -36,17 +37,21 @@ class StageMetamers:
 
         def compute(batch: list[Item]) -> pd.DataFrame:
             units = [item.content for item in batch]
-            references = engine.tensor(item.pixels() for item in batch)
+            references = engine.tensor(item.load() for item in batch)
             noise = [starting_noise(job.rng(i, "start"), references.shape[1:]) for i in batch]
             checkpoint = job.checkpoint(digest(task, units, str(network())))
             start = torch.from_numpy(np.stack(noise))
             results, history = synthesize(
-                network(), references, start, protocol, checkpoint, job.advance, len(items)
+                network(),
+                references,
+                start,
+                protocol,
+                checkpoint,
+                job.advance,
+                len(items),
+                BOUNDS[job.data.modality],
             )
-            keys = [
-                store.save_image(to_8_bit(pixels)) if np.isfinite(pixels).all() else ""
-                for pixels in results.transpose(0, 2, 3, 1)
-            ]
+            keys = [store.save_image(_as_saved(x)) if np.isfinite(x).all() else "" for x in results]
             rows = {"unit": units, "stimulus": keys, "history": list(history)}
             return pd.DataFrame(rows).assign(path=str(network()))
 
@@ -67,7 +72,7 @@ class StageMetamers:
         job = self.job
 
         def compute(units: list[str]) -> pd.DataFrame:
-            activations = job.engine.activations((item.pixels() for item in items), self.site)
+            activations = job.engine.activations((item.load() for item in items), self.site)
             maxima = null_maxima(activations, len(items), job.store.root)
             return pd.DataFrame([{"unit": units[0], **maxima}])
 
@@ -84,7 +89,7 @@ class StageMetamers:
             return digest(pair[0].id, pair[1])
 
         def compute(batch: list[tuple[Item, str]]) -> pd.DataFrame:
-            sources = [item.pixels() for item, _ in batch]
+            sources = [item.load() for item, _ in batch]
             metamers = [job.store.image(stimulus) for _, stimulus in batch]
             both = (engine.activations(images, self.site) for images in (sources, metamers))
             rows = pd.DataFrame([similarity(*pair) for pair in zip(*both, strict=True)])
@@ -111,7 +116,7 @@ class StageMetamers:
             item=[item.id for item in items],
             file=[item.name for item in items],
             target=[item.label for item in items],
-            source=[self.job.store.save_image(item.pixels()) for item in items],
+            source=[self.job.store.save_image(item.load()) for item in items],
             stage=self.stage,
             null_pairs=len(null_items) * (len(null_items) - 1) // 2,
             **{f"null_{measure}": value for measure, value in null.items()},
@@ -140,6 +145,11 @@ class StageMetamers:
             failed=failed,
             source_correct=rows["source_answer"] == rows["target"],
         )
+
+
+def _as_saved(iterate: np.ndarray) -> np.ndarray:
+    """A clip keeps its float32 samples, and a picture gets 8 bits."""
+    return iterate if iterate.ndim == 1 else to_8_bit(iterate.transpose(1, 2, 0))
 
 
 def _is_copy(source: np.ndarray, metamer: np.ndarray) -> bool:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from seealike.benchmarks.job import EXAMPLES, Job
 from seealike.core.errors import Unsupported
 from seealike.core.keys import digest_array
 from seealike.core.labels import display
+from seealike.core.media import NOUNS, is_picture
 from seealike.core.records import Estimate, Result, Score
 from seealike.core.settings import Several
 from seealike.methods.protocols import PROTOCOLS, Protocol
@@ -45,8 +46,8 @@ class Metamers(Benchmark):
         "recognizability",
         "Metamer recognizability",
         higher_is_better=True,
-        meaning="How often a panel of other models names the right class for images that a stage "
-        "cannot tell from a photograph, averaged over stages. The panel is a proxy: no people "
+        meaning="How often a panel of other models names the right class for stimuli that a stage "
+        "cannot tell from a natural one, averaged over stages. The panel is a proxy: no people "
         "answered.",
         evidence="proxy",
     )
@@ -55,11 +56,13 @@ class Metamers(Benchmark):
         "human_recognizability",
         "Metamers, to people",
         higher_is_better=True,
-        meaning="How often people name the right category for a model's metamers, "
+        meaning="How often people name the right class for a model's metamers, "
         "averaged over stages.",
         evidence="human",
     )
     human_plot = Plot("human_recognizability", "stage, from first to last", "recognised by people")
+    tasks = ("categories", "words")
+    modalities = ("vision", "audio")
     cites = ("feather2023",)
 
     images: PositiveInt | None = 400
@@ -91,11 +94,14 @@ class Metamers(Benchmark):
     def null_items(self, data: StimulusSet) -> Sequence[Item]:
         """The images of the null. They come from the whole set, however few get metamers."""
         source = load_images(self.null_data) if self.null_data else data
+        if source.modality != data.modality:
+            raise Unsupported(f"The null needs {NOUNS[data.modality]}s: {source.name} has none.")
         items = _distinct(source.items[: self.null_images])
         if len(items) < NULL_MINIMUM:
             raise Unsupported(
-                f"The null needs {NULL_MINIMUM} different images, and {source.name} has "
-                f"{len(items)}. Name a larger folder, or 'sample', as metamers.null_data."
+                f"The null needs {NULL_MINIMUM} different {NOUNS[data.modality]}s, and "
+                f"{source.name} has {len(items)}. Name a larger folder as metamers.null_data; for "
+                "images, 'sample' will do."
             )
         return items
 
@@ -109,6 +115,7 @@ class Metamers(Benchmark):
 
     def measure(self, job: Job) -> Measured:
         from seealike.benchmarks.metamer_stimuli import StageMetamers
+        from seealike.models.cochleagram import picture
 
         items, null = self.select(job.data), self.null_items(job.data)
         sites = dict(map(job.engine.model.stage, self.stage_names(job)))
@@ -118,8 +125,16 @@ class Metamers(Benchmark):
             )
             for stage, site in sites.items()
         ]
-        notes = {"stages": {name: str(site) for name, site in sites.items()}, "null": len(null)}
-        return Measured({"measures": pd.concat(verdicts, ignore_index=True)}, notes)
+        notes: dict[str, Any] = {
+            "stages": {name: str(site) for name, site in sites.items()},
+            "null": len(null),
+        }
+        rows = pd.concat(verdicts, ignore_index=True)
+        if job.data.modality == "audio":  # drawn now, since a page is written without torch
+            shown = rows[rows["item"].isin(rows["item"].unique()[:EXAMPLES])]
+            keys, store = sorted({*shown["source"], *shown["stimulus"]} - {""}), job.store
+            notes["pictures"] = {key: store.save_image(picture(store.image(key))) for key in keys}
+        return Measured({"measures": rows}, notes)
 
     def observe(self, results: list[Result], store: Store, start: Callable[[str], Job]) -> None:
         panel.convene(self.panel, results, store, start)
@@ -212,31 +227,37 @@ class Metamers(Benchmark):
             f"headline only if {self.min_pass_rate:.0%} were accepted at every stage."
         )
         if done:
-            images = done[0].notes["null"]
+            images, noun = done[0].notes["null"], NOUNS[done[0].data.modality]
             seats = panel.seated(self.panel, done[0], [result.subject for result in done])
             text += (
-                f" The null was all {images * (images - 1) // 2:,} pairs of {images:,} images. "
+                f" The null was all {images * (images - 1) // 2:,} pairs of {images:,} {noun}s. "
                 f"The panel was {', '.join(seats)}."
             )
         return text
 
     def gallery(self, result: Result, tables: Tables, store: Store) -> Iterator[list[Picture]]:
         rows = tables["measures"]
+
+        def picture(caption: str, key: str, ok: bool = True) -> Picture:
+            if is_picture(stimulus := store.image(key)):
+                return Picture(caption, stimulus, ok)
+            return Picture(caption, store.image(result.notes["pictures"][key]), ok, stimulus)
+
         for item in rows["item"].unique()[:EXAMPLES]:
             mine = rows[rows["item"] == item]
             first = mine.iloc[0]
             wrong = "" if first["source_correct"] else f" (model: {display(first.source_answer)})"
-            pictures = [Picture(display(first["target"]) + wrong, store.image(first["source"]))]
+            pictures = [picture(display(first["target"]) + wrong, first["source"])]
             for row in mine[mine["stimulus"] != ""].itertuples():
                 caption = row.stage if row.accepted else f"{row.stage}, failed: {row.failed}"
-                pictures.append(Picture(caption, store.image(row.stimulus), row.accepted))
+                pictures.append(picture(caption, row.stimulus, row.accepted))
             yield pictures
 
     def seconds(self, job: Job, speed: Speed) -> float:
         from seealike.methods.synthesis import synthesize
 
         items, engine, total = self.select(job.data), job.engine, 0.0
-        batch = engine.tensor(item.pixels() for item in items[: engine.batch])
+        batch = engine.tensor(item.load() for item in items[: engine.batch])
         for stage in self.stage_names(job):
             network = engine.synthesis_network(
                 engine.model.stage(stage)[1], self.precision == "auto"
@@ -254,4 +275,4 @@ class Metamers(Benchmark):
 @lru_cache(maxsize=2)
 def _distinct(items: tuple[Item, ...]) -> list[Item]:
     """Without a second file of the same picture, which would make the null unbeatable."""
-    return list({digest_array(item.pixels()): item for item in items}.values())
+    return list({digest_array(item.load()): item for item in items}.values())

@@ -23,6 +23,20 @@ CANDIDATES = (
     "resnet50.a1_in1k",
     "vgg16.tv_in1k",
 )
+LISTENERS = (
+    "facebook/wav2vec2-base-960h",
+    "openai/whisper-small",
+    "openai/whisper-base",
+    "openai/whisper-base.en",
+    "openai/whisper-tiny",
+    "facebook/hubert-large-ls960-ft",
+    "openai/whisper-small.en",
+)
+
+
+def _for(result: Result, candidates: Sequence[str]) -> Sequence[str]:
+    """Unless others are named, speech models hear the metamers of sounds."""
+    return LISTENERS if (result.data.modality, candidates) == ("audio", CANDIDATES) else candidates
 
 
 def is_ranked(candidate: Subject, ranked: Sequence[Subject]) -> bool:
@@ -38,7 +52,7 @@ def is_ranked(candidate: Subject, ranked: Sequence[Subject]) -> bool:
 def seated(candidates: Sequence[str], result: Result, ranked: Sequence[Subject]) -> list[str]:
     """The first candidates that are not themselves being ranked."""
     met: Mapping[str, dict] = result.notes.get("observers", {})
-    subjects = [Subject(**met.get(name, {"name": name})) for name in candidates]
+    subjects = [Subject(**met.get(name, {"name": name})) for name in _for(result, candidates)]
     return [subject.name for subject in subjects if not is_ranked(subject, ranked)][:SEATS]
 
 
@@ -74,7 +88,7 @@ def convene(
     stimuli = list(dict.fromkeys(key for table in shown for key in table["stimulus"]))
     met: dict[str, dict] = {}
     trials: dict[str, list[pd.DataFrame]] = {}
-    for name in candidates:
+    for name in _for(results[0], candidates):
         if len(trials) == SEATS or is_ranked(Subject(name=name), ranked):
             continue
         try:

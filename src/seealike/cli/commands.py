@@ -9,6 +9,7 @@ from typing import Any
 import seealike
 from seealike.core.errors import SeealikeError
 from seealike.core.labels import display
+from seealike.core.media import NOUNS
 from seealike.core.records import DEMO
 
 
@@ -20,8 +21,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         )
 
 
-def _print_results(results: "seealike.Results") -> int:
-    board = results.board
+def _print_board(board: Any) -> None:
     marks = {"proxy": " (proxy)"}
     rows = [["model", *(c.label + marks.get(c.headline.evidence, "") for c in board.columns)]]
     for name in board.order:
@@ -32,7 +32,12 @@ def _print_results(results: "seealike.Results") -> int:
             rows[-1].append(value or (e.status if e else ""))
     print()
     print_table(rows)
-    if board.demo:
+
+
+def _print_results(results: "seealike.Results") -> int:
+    for board in results.boards:
+        _print_board(board)
+    if any(board.demo for board in results.boards):
         print(f"\n{DEMO}")
     print(f"\nLeaderboard: {results.page}\nScores:      {results.page.with_name('scores.csv')}")
     for problem in results.problems:
@@ -91,7 +96,7 @@ def metamers(stages: list[str], settings: Sequence[tuple[str, str]] = (), **argu
         ]
         for row in rows.itertuples()
     ]
-    print_table([["stage", "image", "error", "verdict"], *verdicts])
+    print_table([["stage", "file", "error", "verdict"], *verdicts])
     out = Path(arguments["out"])
     print(f"\n{rows['accepted'].sum()} of {len(rows)} accepted, against a null of "
           f"{rows['null_pairs'].iloc[0]:,} pairs.")  # fmt: skip
@@ -174,7 +179,8 @@ def data(action: str, names: Sequence[str], out: str = "data", mirror: str = "")
             sum(bool(getattr(i, part)) for i in images.items) for part in ("boxes", "mask")
         )
         print(
-            f"{folder}: {len(images.items):,} readable images, {len(images.labels - {''})} classes "
+            f"{folder}: {len(images.items):,} readable {NOUNS[images.modality]}s, "
+            f"{len(images.labels - {''})} classes "
             f"({images.space}), {boxed:,} with boxes, {masked:,} with masks."
         )
     return 0

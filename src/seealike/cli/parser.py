@@ -5,8 +5,13 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-MODEL = "a registry or timm name, torchvision:NAME or file.py:function; add @FILE for a checkpoint"
-DATA = "class folders or a folder with labels.csv; 'sample' is the embedded one"
+MODEL = (
+    "a registry or timm name, a speech model's id, torchvision:NAME, file.py:function or a trained "
+    "folder; add @FILE for a checkpoint"
+)
+DATA = (
+    "class folders or a folder with labels.csv, of images or sounds; 'sample' is the embedded one"
+)
 BENCHMARKS = "metamers, masking, scrambling, localization, concepts, behavior, robustness or brain"
 DEVICE = "cuda, cuda:1, mps or cpu (default: the first present)"
 
@@ -57,7 +62,11 @@ def _study_commands(parser: argparse.ArgumentParser) -> None:
     )
 
     add = command("plan", "make a study folder from a protocol and stimuli").add_argument
-    add("protocol", metavar="PROTOCOL", help="feather2023, geirhos2018, zhang2021 or a TOML file")
+    add(
+        "protocol",
+        metavar="PROTOCOL",
+        help="feather2023, geirhos2018, zhang2021, feather2023_audio or a TOML file",
+    )
     add("stimuli", metavar="STIMULI", help="a results folder, or a folder of images")
     add("-b", "--benchmark", help="metamers (the default), masking or scrambling")
     add("-m", "--model", dest="models", action="append", metavar="MODEL", help="(default: all)")
@@ -174,7 +183,7 @@ def build_parser() -> argparse.ArgumentParser:
     add(
         "recipe",
         metavar="RECIPE",
-        help="adl, cam, adversarial, random, bagnet, readout or a TOML file",
+        help="adl, cam, adversarial, random, bagnet, readout, words or a TOML file",
     )
     add("--data", metavar="PATH", help="in place of the recipe's")
     add("--set", dest="settings", type=assignment, action="append", metavar="KEY=VALUE",

@@ -16,7 +16,7 @@ import numpy as np
 
 from seealike.core.errors import SeealikeError, Unsupported, some, suggest
 
-Space = Literal["imagenet", "categories16", "own", "unlabelled"]
+Space = Literal["imagenet", "categories16", "words793", "own", "unlabelled"]
 Rule = Literal["mean", "sum", "max"]
 
 CATEGORIES = (
@@ -36,6 +36,12 @@ def imagenet() -> dict[str, ImageNetClass]:
     """The 1000 classes by wnid, in the order of torchvision's and timm's outputs."""
     lines = (files(__package__) / "imagenet.csv").read_text(encoding="utf-8").splitlines()
     return {row[0]: ImageNetClass(*row) for row in csv.reader(lines[1:])}
+
+
+@cache
+def words() -> tuple[str, ...]:
+    """The 793 words of Feather et al. (2023), in the order of their networks' outputs 1 to 793."""
+    return tuple((files(__package__) / "words.txt").read_text(encoding="utf-8").split())
 
 
 def fold(label: str) -> str:
@@ -68,11 +74,13 @@ def display(label: str) -> str:
     return imagenet()[label].names.split(",")[0] if label in imagenet() else label
 
 
-def resolve(labels: Collection[str]) -> tuple[Space, dict[str, str]]:
+def resolve(labels: Collection[str], spoken: bool = False) -> tuple[Space, dict[str, str]]:
     """The one space that holds all these labels, and each label's identifier in it."""
     if not any(labels):
         return "unlabelled", {"": ""}
     folded = {label: fold(label) for label in labels}
+    if spoken:
+        return "words793" if set(folded.values()) <= set(words()) else "own", folded
     if set(folded.values()) <= set(CATEGORIES):
         return "categories16", folded
     meanings = {label: wnids_of(label) for label in labels}
@@ -89,7 +97,8 @@ def vocabulary(space: Space, own: Collection[str]) -> dict[str, str]:
     """Each way, folded, to write one answer of a space; `own` are those of a user's own space."""
     if space == "imagenet":
         return {text: wnids[0] for text, wnids in _spellings().items() if len(wnids) == 1}
-    return {fold(label): label for label in (CATEGORIES if space == "categories16" else own)}
+    fixed = {"categories16": CATEGORIES, "words793": words()}
+    return {fold(label): label for label in fixed.get(space, own)}
 
 
 def identify(label: str, space: Space) -> str:
@@ -103,6 +112,8 @@ def _answer(output: str, space: Space) -> str:
     """The answer that an output stands for, or "" where the space has none for it."""
     if space in ("own", "unlabelled"):
         return output if output in imagenet() else fold(output)
+    if space == "words793":
+        return fold(output) if fold(output) in words() else ""
     if space == "categories16" and fold(output) in CATEGORIES:
         return fold(output)
     wnids = wnids_of(output)

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from seealike.core.labels import Space
+from seealike.core.media import Modality
 
 Evidence = Literal["human", "published", "proxy", "model", "simulated"]
 Status = Literal[
@@ -51,6 +52,8 @@ class DataRecord(BaseModel):
     name: str
     space: Space
     items: list[str]
+    modality: Modality = "vision"
+    vocabulary: list[str] = []  # of recordings
 
 
 class Result(BaseModel):
@@ -71,6 +74,12 @@ class Result(BaseModel):
     tables: dict[str, str] = {}  # name to content key
     started: str  # when the run began, in UTC
     provenance: dict[str, str] = {}
+
+    @property
+    def modality(self) -> Modality:
+        """That of its data; or of its model, if the benchmark brought its own stimuli."""
+        own = self.status == "ok" and not self.data.items
+        return self.subject.about.get("modality", "vision") if own else self.data.modality
 
 
 @dataclass(frozen=True)

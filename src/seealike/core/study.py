@@ -9,7 +9,7 @@ from seealike.core.labels import CATEGORIES
 from seealike.core.tasks import AnyProtocol, Selection
 
 Kind = Literal["human", "pilot", "simulated"]
-Phase = Literal["practice", "screening", "main", "catch"]
+Phase = Literal["headphones", "practice", "screening", "main", "catch"]
 READING_S = 240  # a guess, for the expected duration only
 
 
@@ -21,7 +21,7 @@ class Option(BaseModel):
 
 
 class Stimulus(BaseModel):
-    key: str  # of its pixels; or, where it has options, of the question
+    key: str  # of its pixels or samples; or, where it has options, of the question
     target: str
     item: str = ""  # its source image
     condition: str = ""
@@ -53,12 +53,15 @@ class Study(BaseModel):
     practice: list[Stimulus]
     screening: list[Stimulus]
     catch: list[Stimulus]
+    headphones: list[Stimulus] = []
+    vocabulary: list[str] = []  # of the word task
 
     def trials(self, list_number: int, token: str) -> list[Trial]:
         """A session's trials. The order is its own, and the same whenever it is resumed."""
         main = [Trial("main", self.stimuli[index]) for index in self.lists[list_number - 1]]
         main += [Trial("catch", stimulus) for stimulus in self.catch]
         return [
+            *(Trial("headphones", stimulus) for stimulus in self.headphones),
             *(Trial("practice", stimulus) for stimulus in self.practice),
             *(Trial("screening", stimulus) for stimulus in self.screening),
             *(main[index] for index in rng_for("order", token).permutation(len(main))),
@@ -69,7 +72,7 @@ class Study(BaseModel):
         """The answers that a participant can give."""
         if isinstance(self.protocol, Selection):
             return [str(row + 1) for row in range(self.protocol.candidates)]
-        return list(CATEGORIES)
+        return self.vocabulary or list(CATEGORIES)
 
     @property
     def minutes(self) -> float:

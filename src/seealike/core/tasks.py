@@ -153,13 +153,49 @@ class Selection(Protocol):
         return f"{self.candidates} candidates of {self.prototypes} prototypes"
 
 
+class Listening(Protocol):
+    """The word task. The defaults are those of Feather et al. (2023)."""
+
+    units = "clips"
+
+    task: Literal["words"] = "words"
+    headphones: int = Field(6, ge=0, le=100)
+    min_headphones: Share = 5 / 6
+
+    background: Share = 0.9
+    practice: NonNegativeInt = 10
+    min_screening: Share = 5 / 12
+
+    @property
+    def records(self) -> dict[str, str]:
+        return {
+            "response": "The word that was chosen; in the headphone check, the tone.",
+            "time": "Seconds from the end of the sound to the answer.",
+            "gain_db": "How much the clip was amplified, to be as loud as the calibration noise.",
+        }
+
+    @property
+    def trial_ms(self) -> float:
+        return 7000
+
+    @property
+    def viewing(self) -> str:
+        return "one playback, at a volume of their own choosing"
+
+
 def task_of(protocol: Any) -> str:
     """Protocols that name no task are of the 16-way one."""
     return protocol.get("task", "categories") if isinstance(protocol, dict) else protocol.task
 
 
 AnyProtocol = Annotated[
-    Annotated[Categorization, Tag("categories")] | Annotated[Selection, Tag("concepts")],
+    Annotated[Categorization, Tag("categories")]
+    | Annotated[Selection, Tag("concepts")]
+    | Annotated[Listening, Tag("words")],
     Discriminator(task_of),
 ]
-TASKS: dict[str, type[AnyProtocol]] = {"categories": Categorization, "concepts": Selection}
+TASKS: dict[str, type[AnyProtocol]] = {
+    "categories": Categorization,
+    "concepts": Selection,
+    "words": Listening,
+}

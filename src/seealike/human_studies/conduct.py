@@ -107,7 +107,7 @@ def conduct(session: Session, display: Display, texts: Texts) -> None:
     trials = session.study.trials(header.list_number, header.token)
     done = {row["trial"] for row in session.rows()}
     todo = [(number, trial) for number, trial in enumerate(trials, 1) if number not in done]
-    warm_up = len(session.study.practice) + len(session.study.screening)
+    warm_up = sum(trial.phase not in ("main", "catch") for trial in trials)
     total = len(trials) - warm_up
     breaks = {total * block // protocol.blocks for block in range(1, protocol.blocks)} - {0}
 
@@ -117,7 +117,7 @@ def conduct(session: Session, display: Display, texts: Texts) -> None:
     part = ""
     for number, trial in todo:
         if part != (now := "main" if trial.phase == "catch" else trial.phase):
-            if now == "main" and session.outcome() != UNFINISHED:  # the screening was failed
+            if session.outcome() != UNFINISHED:  # a check before the main part was failed
                 break
             display.say(texts(part := now))
         elif (count := number - 1 - warm_up) in breaks:

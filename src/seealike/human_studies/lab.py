@@ -81,15 +81,16 @@ class Lab(ABC, Generic[Drawing]):
                     return choice, round(moment - onset, 4)
             window.check_escape()
 
-    def _type(self, entry: Entry, draw: Callable[[Entry], Image.Image]) -> str:
-        """Let the participant type until Enter gives an answer."""
+    def _type(self, entry: Entry, draw: Callable[[Entry], Image.Image]) -> tuple[str, float]:
+        """Let the participant type until Enter gives an answer. Also gives the seconds taken."""
         window, shown = self.window, self.window.load(draw(entry))
+        onset = window.flip(shown)
         window.typed.clear()
         while True:
-            window.flip(shown)
+            now = window.flip(shown)
             keys, window.typed = window.typed, []
             for key in keys:
                 if answer := entry.press(key):
-                    return answer
+                    return answer, round(now - onset, 4)
             window.check_escape()
             shown = window.load(draw(entry)) if keys else shown

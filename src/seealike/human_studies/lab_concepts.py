@@ -38,7 +38,9 @@ class ConceptLab(Lab[ConceptScreens]):
     def _follow_up(self, board: Image.Image, answer: dict[str, Any]) -> None:
         screens = self.screens
         if self.protocol.describe:
-            answer["description"] = self._type(Entry(), lambda e: screens.describing(board, e.text))
+            answer["description"] = self._type(
+                Entry(), lambda e: screens.describing(board, e.text)
+            )[0]
         for name in self.protocol.ratings:
             self._hold(self.window.load(board), BETWEEN_MS)
             page = screens.rating(board, name)

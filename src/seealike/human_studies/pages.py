@@ -5,19 +5,27 @@ import re
 from PIL import Image, ImageDraw, ImageFont
 
 from seealike.core.errors import SeealikeError
+from seealike.core.tasks import Protocol
 from seealike.human_studies.texts import Texts, is_right_to_left
 
 RIGHT, WRONG = (160, 225, 160), (240, 165, 160)
+Box = tuple[int, int, int, int]
+
+
+def number_at(boxes: list[Box], x: float, y: float) -> int | None:
+    """Which box, from 1, holds a point."""
+    inside = (n for n, b in enumerate(boxes, 1) if b[0] <= x < b[2] and b[1] <= y < b[3])
+    return next(inside, None)
 
 
 class Pages:
     """The pictures for a window of `size` pixels. Text grows on a fine screen."""
 
-    def __init__(self, background: float, texts: Texts, size: tuple[int, int]) -> None:
+    def __init__(self, protocol: Protocol, texts: Texts, size: tuple[int, int]) -> None:
         self.texts, self.size, self.zoom = texts, size, max(1, size[1] // 900)
         self.span = 546 * self.zoom  # the height between the top and the bottom line
-        self.grey = (round(255 * background),) * 3
-        self.ink = "black" if background > 0.4 else "white"
+        self.grey = (round(255 * protocol.background),) * 3
+        self.ink = "black" if protocol.background > 0.4 else "white"
         self.font = ImageFont.truetype(texts.font, 24 * self.zoom)
         self.require(self.span + 120 * self.zoom)
 
@@ -25,15 +33,18 @@ class Pages:
         if min(self.size) < side:
             raise SeealikeError(f"The window must be at least {side} pixels high and wide.")
 
-    def line(
-        self, picture: Image.Image, text: str, box: tuple[int, int, int, int], size: int, ink: str
-    ) -> None:
+    def line(self, picture: Image.Image, text: str, box: Box, size: int, ink: str) -> None:
         """Write one line in the middle of a box, as large as fits."""
         font, room = self.font.font_variant(size=size), box[2] - box[0] - 8
         if (width := font.getlength(text)) > room:
             font = font.font_variant(size=size * room / width)
         middle = ((box[0] + box[2]) / 2, (box[1] + box[3]) / 2)
         ImageDraw.Draw(picture).text(middle, text, ink, font, "mm")
+
+    def field(self, picture: Image.Image, text: str, box: Box) -> None:
+        """A button, or a place to type in."""
+        ImageDraw.Draw(picture).rectangle(box, "white", "black")
+        self.line(picture, text, box, 24 * self.zoom, "black")
 
     def framed(self, picture: Image.Image | None, above: str, below: str) -> Image.Image:
         """A whole screen: a picture in the middle, and a line of text at the top and the bottom."""

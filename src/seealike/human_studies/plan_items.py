@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from seealike.benchmarks.base import Offer
-from seealike.core.errors import SeealikeError
+from seealike.core.errors import SeealikeError, some
 from seealike.core.keys import digest, rng_for
 from seealike.core.labels import CATEGORIES
 from seealike.core.progress import log
 from seealike.core.study import Stimulus, Study
-from seealike.core.tasks import Categorization, Protocol
+from seealike.core.tasks import Categorization, Listening, Protocol
 from seealike.human_studies.screens import icon
 from seealike.human_studies.sources import (
     INTACT,
@@ -21,6 +21,7 @@ from seealike.human_studies.sources import (
     from_folder,
     from_results,
 )
+from seealike.stimuli.playback import headphone_tones
 from seealike.store.pictures import Pictures
 from seealike.store.store import Store
 
@@ -38,16 +39,17 @@ def _dealt(offers: Sequence[Offer], seed: int) -> list[Offer]:
 
 
 def _split(
-    source: Source, conditions: list[str], protocol: Protocol
+    source: Source, conditions: list[str], protocol: Protocol, needed: int
 ) -> tuple[list[Offer], list[Offer]]:
     """The main part's source images, and others for practice and screening."""
     offers = [offer for offer in source.offers if offer.stimulus.condition in conditions]
     main = _dealt(offers, protocol.seed)[: protocol.trials]
     intact = [offer for offer in source.offers if offer.stimulus.condition in INTACT]
-    spare = from_folder(protocol.practice_data).offers if protocol.practice_data else []
+    spare = (
+        from_folder(protocol.practice_data, protocol.task).offers if protocol.practice_data else []
+    )
     # In a plain folder with one condition, any image will do.
     spare = spare or [*source.spare, *intact] or (offers if len(conditions) == 1 else [])
-    needed = protocol.practice + protocol.screening
     for kept in range(len(main), (len(main) - 1) // 2, -1):
         items = {offer.stimulus.item for offer in main[:kept]}
         keys = {offer.stimulus.key for offer in source.offers if offer.stimulus.item in items}
@@ -55,11 +57,11 @@ def _split(
         if len(free := _dealt(free, protocol.seed)) >= needed:
             if kept < len(main):
                 log.warning(
-                    "%d source images are held back for practice and screening.", len(main) - kept
+                    "%d source items are held back for practice and screening.", len(main) - kept
                 )
             return main[:kept], free[:needed]
     raise SeealikeError(
-        f"Practice and screening need {needed} intact images that are not in the main part. Name "
+        f"The trials around the main part need {needed} intact items that are not in it. Name "
         "a folder of them as practice_data, or lower practice and screening."
     )
 
@@ -89,18 +91,31 @@ def _lists(
     return lists
 
 
+def _headphone_check(rules: Listening, pictures: Pictures) -> list[Stimulus]:
+    rng = rng_for("headphones", rules.seed)
+    return [
+        Stimulus(key=pictures.save_image(headphone_tones(place, rng)), target=str(place + 1))
+        for place in rng.permutation(np.arange(rules.headphones) % 3).tolist()
+    ]
+
+
 def plan_items(
-    rules: Categorization, stimuli: Path, benchmark: str, models: Sequence[str], pictures: Pictures
+    rules: Categorization | Listening,
+    stimuli: Path,
+    benchmark: str,
+    models: Sequence[str],
+    pictures: Pictures,
 ) -> Study:
     if Path(stimuli, "seealike.json").is_file():
         source = from_results(Store(stimuli), rules.task, benchmark, models)
     else:
-        source = from_folder(stimuli)
+        source = from_folder(stimuli, rules.task)
     usual: dict[str, bool] = {}
     for offer in source.offers:
         usual[offer.stimulus.condition] = usual.get(offer.stimulus.condition) or offer.by_default
     conditions = choose_conditions(usual, rules.conditions)
-    main, others = _split(source, conditions, rules)
+    warm_up, listening = rules.practice + rules.screening, isinstance(rules, Listening)
+    main, others = _split(source, conditions, rules, warm_up + rules.catch * listening)
     items = {offer.stimulus.item for offer in main}
     shown = [
         o for o in source.offers if o.stimulus.item in items and o.stimulus.condition in conditions
@@ -115,8 +130,17 @@ def plan_items(
                 f"A stimulus of '{offer.stimulus.condition}' came out differently here than when "
                 "the models saw it. Plan on the machine that ran them."
             )
-    catch = [CATEGORIES[index % 16] for index in range(rules.catch)]
     others_plain = [Stimulus(key=o.stimulus.key, target=o.stimulus.target) for o in others]
+    catch, headphones = others_plain[warm_up:], []  # a listener's catch trial is a natural clip
+    if isinstance(rules, Listening):
+        headphones = _headphone_check(rules, pictures)
+        if unknown := sorted({s.target for s in others_plain} - set(source.vocabulary)):
+            raise SeealikeError(
+                f"The practice clips have other words than the study: {some(unknown)}."
+            )
+    else:
+        names = [CATEGORIES[index % 16] for index in range(rules.catch)]
+        catch = [Stimulus(key=pictures.save_image(np.asarray(icon(c))), target=c) for c in names]
     return Study(
         protocol=rules.model_copy(update={"practice_data": ""}),
         benchmark=source.benchmark,
@@ -125,6 +149,8 @@ def plan_items(
         stimuli=[offer.stimulus for offer in shown],
         lists=_lists(main, cells, conditions, rules.seed),
         practice=others_plain[: rules.practice],
-        screening=others_plain[rules.practice :],
-        catch=[Stimulus(key=pictures.save_image(np.asarray(icon(c))), target=c) for c in catch],
+        screening=others_plain[rules.practice : warm_up],
+        catch=catch,
+        headphones=headphones,
+        vocabulary=source.vocabulary,
     )

@@ -29,7 +29,7 @@ def icon(category: str) -> Image.Image:
 
 class Screens(Pages):
     def __init__(self, protocol: Categorization, texts: Texts, size: tuple[int, int]) -> None:
-        super().__init__(protocol.background, texts, size)
+        super().__init__(protocol, texts, size)
         self.protocol = protocol
         self.side, self.step = BUTTON * self.zoom, (BUTTON + GAP) * self.zoom
         self.require(SIZE * protocol.scale + 6)

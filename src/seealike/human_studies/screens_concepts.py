@@ -8,25 +8,19 @@ from PIL import Image, ImageDraw
 from seealike.core.errors import SeealikeError
 from seealike.core.study import Stimulus
 from seealike.core.tasks import SCALE, Selection
-from seealike.human_studies.pages import Pages
+from seealike.human_studies.pages import Box, Pages, number_at
 from seealike.human_studies.texts import Texts
 from seealike.stimuli.images import SIZE
 
-Box = tuple[int, int, int, int]
 Colour = tuple[int, int, int]
 SMALLEST = 64  # pixels of a prototype
-
-
-def _number_at(boxes: list[Box], x: float, y: float) -> int | None:
-    inside = (n for n, b in enumerate(boxes, 1) if b[0] <= x < b[2] and b[1] <= y < b[3])
-    return next(inside, None)
 
 
 class ConceptScreens(Pages):
     """The probe on the left, the rows on its right, and the question below them."""
 
     def __init__(self, protocol: Selection, texts: Texts, size: tuple[int, int]) -> None:
-        super().__init__(protocol.background, texts, size)
+        super().__init__(protocol, texts, size)
         z, (width, height) = self.zoom, size
         self.gap, self.probe_side, self.footer = 4 * z, SIZE * z, height - 120 * z
         top, between, room = 14 * z, 14 * z, width - self.probe_side - 100 * z
@@ -46,10 +40,10 @@ class ConceptScreens(Pages):
         self.points: list[Box] = [(x, height - 66 * z, x + 60 * z, height - 16 * z) for x in lefts]
 
     def row_at(self, x: float, y: float) -> int | None:
-        return _number_at(self.rows, x, y)
+        return number_at(self.rows, x, y)
 
     def point_at(self, x: float, y: float) -> int | None:
-        return _number_at(self.points, x, y)
+        return number_at(self.points, x, y)
 
     def board(self, stimulus: Stimulus, files: Mapping[str, np.ndarray]) -> Image.Image:
         page = Image.new("RGB", self.size, self.grey)
@@ -86,15 +80,13 @@ class ConceptScreens(Pages):
         page, z = self.asking(board, self.texts("describe")), self.zoom
         _, top, _, bottom = self.points[0]
         box = (self.size[0] // 2 - 300 * z, top, self.size[0] // 2 + 300 * z, bottom)
-        ImageDraw.Draw(page).rectangle(box, "white", "black")
-        self.line(page, f"{text}|", box, 24 * z, "black")
+        self.field(page, f"{text}|", box)
         return page
 
     def rating(self, board: Image.Image, name: str) -> Image.Image:
         page, z = self.asking(board, self.texts.names[name]), self.zoom
         for point, box in enumerate(self.points, 1):
-            ImageDraw.Draw(page).rectangle(box, "white", "black")
-            self.line(page, str(point), box, 24 * z, "black")
+            self.field(page, str(point), box)
         (left, top, _, bottom), right = self.points[0], self.points[-1][2]
         for text, x in (("lowest", left - 200 * z), ("highest", right)):
             self.line(page, self.texts(text), (x, top, x + 200 * z, bottom), 18 * z, self.ink)

@@ -9,7 +9,7 @@ import numpy as np
 
 from seealike.core.errors import SeealikeError, some
 from seealike.core.keys import digest
-from seealike.core.labels import Readout
+from seealike.core.labels import Readout, Space
 from seealike.core.study import Study, Trial
 from seealike.core.tasks import SCALE, Selection
 from seealike.human_studies.conduct import conduct, enrol
@@ -18,6 +18,7 @@ from seealike.store.pictures import Pictures
 from seealike.store.sessions import INCLUDED, StudyFolder
 
 OBSERVERS = ("convnext_tiny.fb_in1k", "swin_tiny_patch4_window7_224.ms_in1k", "densenet121.tv_in1k")
+LISTENERS = ("facebook/wav2vec2-base-960h", "openai/whisper-tiny")
 LAPSES = 0.02  # of a model observer's main trials get a random answer
 
 
@@ -43,7 +44,7 @@ class Simulated:
 
     def respond(self, trial: Trial, rng: np.random.Generator) -> str:
         stimulus, choices = trial.stimulus, self.study.choices
-        if self.answers and trial.phase != "catch":
+        if self.answers and trial.phase not in ("catch", "headphones"):
             lapse = trial.phase == "main" and rng.random() < LAPSES
             return str(rng.choice(choices)) if lapse else self.answers[digest(stimulus.files)]
         if trial.phase == "main" and rng.random() >= self.accuracies.get(stimulus.condition, 1):
@@ -64,11 +65,13 @@ def _model_answers(name: str, folder: StudyFolder) -> dict[str, str]:
     from seealike.models.loading import load_model
 
     study, model = folder.study, load_model(name)
+    model.listen_for(study.vocabulary)
     stimuli = [*study.stimuli, *study.practice, *study.screening]
     keys = sorted({key for stimulus in stimuli for key in stimulus.files})
     logits = Engine(model).logits(map(Pictures(folder.root).image, keys))
     if not isinstance(study.protocol, Selection):
-        answers = Readout(model.classes, "categories16").decide(logits).tolist()
+        space: Space = "own" if study.vocabulary else "categories16"
+        answers = Readout(model.classes, space).decide(logits).tolist()
         return {digest([key]): answer for key, answer in zip(keys, answers, strict=True)}
 
     # The model picks the row whose pictures give logits most like the probe's.
@@ -96,7 +99,8 @@ def rehearse(
             raise SeealikeError(f"Give an accuracy from 0 to 1 for any of these: {names}.")
     if accuracies and models:
         raise SeealikeError("Simulate with models or with accuracies, not both.")
-    observers = [{}] if accuracies else [_model_answers(name, real) for name in models or OBSERVERS]
+    models = models or (LISTENERS if real.study.vocabulary else OBSERVERS)
+    observers = [{}] if accuracies else [_model_answers(name, real) for name in models]
 
     folder = real.root / "rehearsal"
     if (folder / "study.json").exists():

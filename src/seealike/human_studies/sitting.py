@@ -10,11 +10,12 @@ import numpy as np
 from seealike.core.errors import SeealikeError
 from seealike.core.progress import log
 from seealike.core.study import Kind, Study
-from seealike.core.tasks import Categorization, Selection
+from seealike.core.tasks import Categorization, Listening, Selection
 from seealike.human_studies.conduct import Escape, attend, conduct, enrol, next_list
 from seealike.human_studies.lab import Lab
 from seealike.human_studies.lab_categories import CategoryLab
 from seealike.human_studies.lab_concepts import ConceptLab
+from seealike.human_studies.lab_words import WordLab
 from seealike.human_studies.texts import Texts
 from seealike.human_studies.window import Window
 from seealike.store.files import Damaged
@@ -50,6 +51,8 @@ def _lab(window: Window, study: Study, texts: Texts, screen_cm: float | None) ->
             return CategoryLab(window, study.protocol, texts, screen_cm)
         case Selection():
             return ConceptLab(window, study.protocol, texts)
+        case Listening():
+            return WordLab(window, study, texts)
 
 
 def run_session(

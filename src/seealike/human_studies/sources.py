@@ -1,7 +1,7 @@
 """The stimuli that a study can draw on: those of a results folder, or any folder of images."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -10,17 +10,20 @@ from seealike.benchmarks.base import Offer
 from seealike.core.errors import SeealikeError, some, suggest
 from seealike.core.keys import digest, digest_array
 from seealike.core.labels import fold
-from seealike.core.records import Result
+from seealike.core.records import DataRecord, Result
 from seealike.core.study import Stimulus
 from seealike.stimuli.folders import load_images
 from seealike.stimuli.model_vs_human import image_key
+from seealike.stimuli.sets import StimulusSet
 from seealike.store.current import current
 from seealike.store.store import Store
 
 INTACT = ("natural", "intact")
-NOT_16 = (
-    "People answer with the 16 categories, so a study needs images that are labelled with those."
-)
+NEEDS = {
+    "categories": "People answer with the 16 categories, so this study needs images that are "
+    "labelled with those.",
+    "words": "People type the word that they hear, so this study needs labelled recordings.",
+}
 
 
 @dataclass
@@ -29,25 +32,32 @@ class Source:
     offers: list[Offer]
     spare: list[Offer]  # intact photographs, for practice and screening
     demo: bool = False
+    vocabulary: list[str] = field(default_factory=list)  # of recordings
 
 
-def from_folder(path: Path | str) -> Source:
+def _require(task: str, data: StimulusSet | DataRecord) -> None:
+    heard = data.modality == "audio" and data.space != "unlabelled"
+    if not (heard if task == "words" else data.space == "categories16"):
+        other = " For recordings, use the protocol feather2023_audio." * heard
+        raise SeealikeError(f"{NEEDS[task]} Those of '{data.name}' are not.{other}")
+
+
+def from_folder(path: Path | str, task: str) -> Source:
     """Folders other than the class's are conditions. Equal file names are one source image."""
     data = load_images(path)
-    if data.space != "categories16":
-        raise SeealikeError(f"{NOT_16} Those of {path} are not.")
+    _require(task, data)
     offers = []
     for item in data.items:
         *folders, name = Path(item.name).parts
         others = [folder for folder in folders if fold(folder) != item.label]
         stimulus = Stimulus(
-            key=digest_array(item.pixels()),
+            key=digest_array(item.load()),
             target=item.label,
             item=digest(item.label, Path(image_key(name)).stem),
             condition=item.condition or "/".join(others) or "all",
         )
-        offers.append(Offer(stimulus, item.pixels))
-    return Source("", offers, [], data.is_sample)
+        offers.append(Offer(stimulus, item.load))
+    return Source("", offers, [], data.is_sample, list(data.vocabulary))
 
 
 def choose_conditions(usual: Mapping[str, bool], patterns: Sequence[str] | None) -> list[str]:
@@ -60,15 +70,17 @@ def choose_conditions(usual: Mapping[str, bool], patterns: Sequence[str] | None)
     return [name for name in usual if name in INTACT or any(name in f for f in found.values())]
 
 
-def _scored(store: Store) -> list[Result]:
-    return [r for r in current(store.results()) if r.status == "ok" and r.subject.kind == "model"]
+def _scored(store: Store, task: str) -> list[Result]:
+    """Of the task's own modality, if the folder has both."""
+    found = [r for r in current(store.results()) if r.status == "ok" and r.subject.kind == "model"]
+    return [r for r in found if (r.data.modality == "audio") == (task == "words")] or found
 
 
 def scored_results(store: Store, task: str, benchmark: str, models: Sequence[str]) -> list[Result]:
     """The results of one benchmark whose stimuli suit the task."""
-    kinds = {r.benchmark: benchmark_class(r.benchmark) for r in _scored(store)}
+    kinds = {r.benchmark: benchmark_class(r.benchmark) for r in _scored(store, task)}
     names = sorted(
-        name for name, kind in kinds.items() if kind.human_headline and kind.task == task
+        name for name, kind in kinds.items() if kind.human_headline and task in kind.tasks
     )
     if not names and task == "concepts":
         raise SeealikeError(f"{store.root} has no concepts. `seealike run -b concepts` finds them.")
@@ -82,7 +94,7 @@ def scored_results(store: Store, task: str, benchmark: str, models: Sequence[str
     )
     if benchmark not in names:
         raise SeealikeError(f"Choose the stimuli with -b: {store.root} has {', '.join(names)}.")
-    chosen = {r.subject.name: r for r in _scored(store) if r.benchmark == benchmark}
+    chosen = {r.subject.name: r for r in _scored(store, task) if r.benchmark == benchmark}
     for name in set(models) - set(chosen):
         raise SeealikeError(
             f"No model '{name}' has "
@@ -92,10 +104,12 @@ def scored_results(store: Store, task: str, benchmark: str, models: Sequence[str
 
 
 def from_results(store: Store, task: str, benchmark: str, models: Sequence[str]) -> Source:
-    picked, results = scored_results(store, task, benchmark, models), _scored(store)
-    if picked[0].data.space != "categories16":
-        raise SeealikeError(f"{NOT_16} Those of '{picked[0].data.name}' are not.")
-    clean = [r for r in results if r.benchmark == "clean" and r.data.space == "categories16"][-1:]
+    picked, results = scored_results(store, task, benchmark, models), _scored(store, task)
+    _require(task, data := picked[0].data)
+    same = (data.space, data.vocabulary)
+    clean = [
+        r for r in results if r.benchmark == "clean" and (r.data.space, r.data.vocabulary) == same
+    ][-1:]
     offers: dict[tuple[str, str], Offer] = {}
     spare: list[Offer] = []
     for result in (*picked, *clean):
@@ -107,5 +121,9 @@ def from_results(store: Store, task: str, benchmark: str, models: Sequence[str])
                 first = offers.setdefault((offer.stimulus.item, offer.stimulus.condition), offer)
                 first.stimulus.answers |= offer.stimulus.answers
     return Source(
-        picked[0].benchmark, list(offers.values()), spare, any(result.demo for result in picked)
+        picked[0].benchmark,
+        list(offers.values()),
+        spare,
+        any(result.demo for result in picked),
+        data.vocabulary,
     )

@@ -37,7 +37,9 @@ _LEARNT: WeakKeyDictionary[Network, _Learnt] = WeakKeyDictionary()
 
 
 def starting_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    return (0.5 + 0.05 * rng.standard_normal(shape, dtype=np.float32)).clip(0, 1)
+    """For a picture, or with one axis for a clip."""
+    noise = rng.standard_normal(shape, dtype=np.float32)
+    return 1e-7 * noise if len(shape) == 1 else (0.5 + 0.05 * noise).clip(0, 1)
 
 
 class _Progress:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from seealike.models.bagnet import WIDE_STAGES, BagNet
+from seealike.models.word_nets import cochcnn9, cochresnet50
 
 
 def _named(**layers: nn.Module) -> nn.Sequential:
@@ -101,4 +102,6 @@ ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     **{f"bagnet{patch}": partial(BagNet, patch) for patch in WIDE_STAGES},
     "cornet_s": cornet_s,
     "alexnet_gn": alexnet_gn,
+    "cochcnn9": cochcnn9,
+    "cochresnet50": cochresnet50,
 }

@@ -68,7 +68,9 @@ def _read(path: Path, spec: ModelSpec) -> object:
             return safetensors.torch.load_file(path)
         if spec.allow_pickle:
             return torch.load(path, map_location="cpu", weights_only=False)
-        return _read_tensors(path, skip_objects=bool(spec.url))
+        return _read_tensors(
+            path, skip_objects=bool(spec.url) or spec.origin.startswith("seealike:")
+        )
     except pickle.UnpicklingError:
         raise SeealikeError(
             f"{path} is damaged, or holds Python objects that could run code when loaded. Save "

@@ -18,7 +18,7 @@ from seealike.core.errors import SeealikeError, describe
 from seealike.core.progress import log
 from seealike.models import graph, hardware
 from seealike.models.hooks import LOGITS, Cut, Site, Tap
-from seealike.models.model import Model, probe_images
+from seealike.models.model import Model
 
 # The largest relative error, of values and of gradients, at which two forms agree. Gradients are
 # looser because a rounding error that flips a ReLU changes them by a step.
@@ -80,7 +80,7 @@ class Engine:
     def placed(self) -> nn.ModuleList:
         """The preprocessing and the network on the device. The caller's model stays put."""
         parts = nn.ModuleList([self.model.preprocess, self.model.net])
-        here = self.model.preprocess.mean.device == self.device
+        here = self.model.device == self.device
         return parts if here else copy.deepcopy(parts).to(self.device)
 
     @cached_property
@@ -113,10 +113,6 @@ class Engine:
             graph.fuse_for_cpu(body)
         return Network(preprocess, body, dtype, form)
 
-    def probe(self) -> Tensor:
-        """The stimuli on which a form must agree with the untouched model."""
-        return probe_images().to(self.device)
-
     def _fastest(self, site: Site, purpose: str, dtypes: list[torch.dtype]) -> Network:
         build = partial(self._build, site, purpose)
         plain = build(torch.float32, "plain")
@@ -124,7 +120,9 @@ class Engine:
             return plain
         fusible = self.device.type == "cpu" and torch.backends.mkldnn.is_available()
         forms = (["fused"] * fusible + ["folded"]) * bool(self._trace) + ["hooked"]
-        probe = partial(_probe, pixels=self.probe(), gradient=purpose != "values")
+        probe = partial(
+            _probe, pixels=self.model.probe().to(self.device), gradient=purpose != "values"
+        )
         with hardware.exact(self.device):
             expected = probe(plain)
 
@@ -156,9 +154,9 @@ class Engine:
         return self._fastest(site, "synthesis", hardware.half_types(self.device) if half else [])
 
     def tensor(self, images: Iterable[np.ndarray]) -> Tensor:
-        """8-bit pictures as one batch of pixels in 0..1 on the device."""
+        """8-bit pictures as one batch of pixels in 0..1 on the device; clips as they are."""
         batch = torch.from_numpy(np.stack(list(images))).to(self.device)
-        return batch.permute(0, 3, 1, 2).float() / 255
+        return batch if batch.is_floating_point() else batch.permute(0, 3, 1, 2).float() / 255
 
     def map(self, work: Callable[[Tensor], Tensor], images: Iterable[np.ndarray]) -> Iterator[Any]:
         """Apply `work` batch by batch. A GPU computes one batch while the next is being made."""

@@ -16,6 +16,8 @@ from seealike.models.architectures import ARCHITECTURES
 from seealike.models.checkpoint import load_checkpoint, published_file
 from seealike.models.model import Model, read_classes
 from seealike.models.spec import NORMALIZATIONS, ModelSpec
+from seealike.models.speech import from_hub
+from seealike.models.word_nets import ARCHIVE
 from seealike.models.zero_shot import from_open_clip
 
 
@@ -33,7 +35,8 @@ def build(spec: ModelSpec, pretrained: bool = True, seed: int = 0) -> Model:
     download = pretrained and not (spec.checkpoint or spec.url)  # the library's own weights
     published = published_file(spec) if pretrained and spec.url and not spec.checkpoint else None
     is_trained = Path(spec.origin).is_absolute() and trained.read_record(spec.origin)
-    loader = LOADERS.get(spec.origin.split(":")[0], _from_timm)
+    on_hub = "/" in spec.origin and ":" not in spec.origin and not spec.origin.startswith("timm/")
+    loader = from_hub if on_hub else LOADERS.get(spec.origin.split(":")[0], _from_timm)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         if is_trained:
@@ -80,13 +83,19 @@ def _from_seealike(spec: ModelSpec, download: bool) -> tuple[nn.Module, str]:
     name = spec.origin.removeprefix("seealike:")
     if name not in ARCHITECTURES:
         raise SeealikeError(f"seealike's architectures are {', '.join(ARCHITECTURES)}.")
+    if download and name.startswith("coch"):
+        raise SeealikeError(
+            f"The published weights of {name} come in one archive of 9.4 GB, {ARCHIVE}. Unpack "
+            f"it and write {name}@FILE, or train your own: seealike train words"
+        )
     if download:
         raise SeealikeError(
             f"{spec.origin} is an architecture without weights. Give a name from `seealike "
             f"models`, or write {spec.origin}@FILE."
         )
     net: Any = ARCHITECTURES[name](**_head_size(spec, download))
-    net.pretrained_cfg = dict(zip(("mean", "std"), NORMALIZATIONS["imagenet"], strict=True))
+    usual = dict(zip(("mean", "std"), NORMALIZATIONS["imagenet"], strict=True))
+    net.pretrained_cfg = getattr(net, "pretrained_cfg", usual)
     return net, "untrained"
 
 

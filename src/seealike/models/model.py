@@ -1,6 +1,7 @@
 """A network with its preprocessing, classes and stages."""
 
 import copy
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,16 +12,25 @@ from torch.nn import functional as F
 from seealike.core import labels
 from seealike.core.errors import SeealikeError, Unsupported, describe, suggest
 from seealike.core.keys import digest
+from seealike.core.media import RATE, SIZE
 from seealike.core.records import Subject
 from seealike.core.text import read_text
 from seealike.models import identity
+from seealike.models.hearing import Ear, probe_sounds
 from seealike.models.hooks import LOGITS, Cut, Site, main_tensor
 from seealike.models.spec import NORMALIZATIONS, ModelSpec
 from seealike.models.stages import BATCH, Anatomy
 from seealike.models.trained import record_of
 
-SIZE = 224  # of every stimulus
-ALTERING = {"checkpoint", "normalization", "mean", "input_size", "classes"}
+ALTERING = {
+    "checkpoint",
+    "normalization",
+    "mean",
+    "input_size",
+    "classes",
+    "front_end",
+    "sample_rate",
+}
 
 
 def read_classes(spec: ModelSpec) -> tuple[str, ...]:
@@ -66,7 +76,7 @@ class Preprocess(nn.Module):
 
 
 class Model(nn.Module):
-    """Takes pixels in 0..1 and returns logits. Frozen, and always in evaluation mode.
+    """Takes pixels in 0..1, or clips, and returns logits. Frozen, and always in evaluation mode.
 
     `Model(net, name="mine", normalization="imagenet")` wraps a copy of a live module, which
     stays as it was. The keywords are the fields of `ModelSpec`.
@@ -98,6 +108,26 @@ class Model(nn.Module):
             parameter.requires_grad_(False)
 
         published = getattr(net, "pretrained_cfg", None) or {}
+        heard = spec.modality == "audio" or spec.front_end or "front_end" in published
+        self.preprocess: Any = (self._ear if heard else self._eye)(spec, published)
+        self.eval()
+
+    def _ear(self, spec: ModelSpec, published: dict[str, Any]) -> Ear:
+        stages = spec.stages or published.get("stages", {})
+        self.spec = spec.model_copy(update={"modality": "audio", "stages": stages})
+        self.listen_for(labels.words())
+        front_end = spec.front_end or published.get("front_end", "waveform")
+        return Ear(front_end, spec.sample_rate or published.get("sample_rate", RATE))
+
+    def listen_for(self, vocabulary: Sequence[str]) -> None:
+        """Give a speech recogniser its words, unless it has `classes`. Others keep their own."""
+        if vocabulary and (adopt := getattr(self.net, "listen_for", None)):
+            adopt(read_classes(self.spec) or vocabulary)
+            for stale in ("anatomy", "classes", "subject"):
+                vars(self).pop(stale, None)
+
+    @staticmethod
+    def _eye(spec: ModelSpec, published: dict[str, Any]) -> Preprocess:
         mean, std = NORMALIZATIONS.get(spec.normalization or "", (spec.mean, spec.std))
         mean, std = mean or published.get("mean"), std or published.get("std")
         if mean is None or std is None:
@@ -107,8 +137,15 @@ class Model(nn.Module):
                 "and `std`."
             )
         size = spec.input_size or published.get("input_size", [SIZE])[-1]
-        self.preprocess = Preprocess(mean, std, size)
-        self.eval()
+        return Preprocess(mean, std, size)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.preprocess.buffers()).device
+
+    def probe(self) -> Tensor:
+        """Fixed stimuli to try the model on."""
+        return probe_sounds(BATCH) if self.spec.modality == "audio" else probe_images()
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
@@ -122,17 +159,21 @@ class Model(nn.Module):
 
     def example(self) -> Tensor:
         """A fixed batch as the network takes it, after the preprocessing."""
-        return self.preprocess(probe_images().to(self.preprocess.mean.device))
+        return self.preprocess(self.probe().to(self.device))
 
     @cached_property
     def anatomy(self) -> Anatomy:
         try:
             return Anatomy(self.net, self.example())
         except (RuntimeError, AssertionError, TypeError, ValueError) as error:
-            size = self.preprocess.recipe["input_size"]
+            size = self.preprocess.recipe.get("input_size")
+            wanted = (
+                f"{size} x {size} RGB images; if it needs another size, set `input_size`"
+                if size
+                else f"inputs of shape {tuple(self.example().shape)}; see `front_end`"
+            )
             raise SeealikeError(
-                f"{self.spec.name} does not run on {size} x {size} RGB images; if it needs "
-                f"another size, set `input_size`. {describe(error)}"
+                f"{self.spec.name} does not run on {wanted}. {describe(error)}"
             ) from error
 
     @cached_property
@@ -173,6 +214,8 @@ class Model(nn.Module):
                 f"folder: seealike train readout --set model={self.spec.name} --data PATH --out DIR"
             )
         outputs, declared = self.anatomy.outputs, read_classes(self.spec)
+        own = (getattr(self.net, "pretrained_cfg", None) or {}).get("classes", ())
+        declared = declared or (own if len(own) == outputs else ())
         if declared and len(declared) != outputs:
             raise SeealikeError(f"`classes` lists {len(declared)} for {outputs} outputs.")
         if declared or outputs == len(labels.imagenet()):
@@ -187,7 +230,7 @@ class Model(nn.Module):
         """The model's identity and description, as results record them."""
         tensors = identity.tensor_keys(self.net)
         about = self.spec.model_dump(
-            include={"family", "regime", "training_data", "licence", "citation"}
+            include={"modality", "family", "regime", "training_data", "licence", "citation"}
         )
         about |= self.preprocess.recipe | {
             "weights": self.weights_source,

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
+from seealike.core.media import RATE, Modality
 from seealike.core.settings import Settings
 
 Triple = tuple[float, float, float]
@@ -38,7 +39,10 @@ class ModelSpec(Settings):
     stages: dict[str, str] = Field(default_factory=dict)
     cam_layer: str = ""
 
-    modality: Literal["vision"] = "vision"
+    modality: Modality = "vision"
+    front_end: Literal["waveform", "standardized", "cochleagram", "mel80", "mel128"] | None = None
+    sample_rate: int | None = Field(None, ge=4000, le=96_000)
+
     family: str = ""
     regime: str = ""
     training_data: str = ""
@@ -50,6 +54,8 @@ class ModelSpec(Settings):
     def _one_normalization(self) -> Self:
         if (self.mean is None) != (self.std is None) or (self.mean and self.normalization):
             raise ValueError("give either `normalization`, or both `mean` and `std`")
+        if self.front_end == "cochleagram" and self.sample_rate not in (None, RATE):
+            raise ValueError(f"the cochleagram takes {RATE} samples a second")
         return self
 
     @property

@@ -14,6 +14,7 @@ from seealike.benchmarks.base import Benchmark, Speed, correct
 from seealike.benchmarks.job import Job
 from seealike.core.errors import SeealikeError, Unsupported, describe, some
 from seealike.core.labels import Readout, fold, imagenet
+from seealike.core.media import NOUNS
 from seealike.methods import attribution
 from seealike.models import hardware, identity
 from seealike.models.engine import Engine
@@ -37,7 +38,12 @@ class Checkup:
     def __init__(self, job: Job) -> None:
         self.job, self.engine, self.model = job, job.engine, job.engine.model
         self.items = job.data.items[:IMAGES]
-        self.images = [item.pixels() for item in self.items]
+        self.hears, self.noun = self.model.spec.modality == "audio", NOUNS[self.model.spec.modality]
+        self.images = [item.load() for item in self.items]
+        if self.hears and job.data.is_sample:
+            self.images = list(self.model.probe().numpy())
+        elif self.model.spec.modality != job.data.modality:
+            job.readout  # noqa: B018  (it says why they do not go together)
 
     def findings(self, benchmarks: Sequence[Benchmark], suite: str) -> list[Finding]:
         checks = {
@@ -51,9 +57,13 @@ class Checkup:
         }
         found: list[Finding] = []
         if self._lacks_its_images():
-            advice = "It has its own classes. Give their images as --data to check and time it."
+            advice = (
+                f"It has its own classes. Give their {self.noun}s as --data to check and time it."
+            )
             checks["labels"] = lambda: iter([("warning", advice)])
             del checks["normalization"], checks["time"]
+        if self.hears:
+            checks.pop("normalization", None)
         for topic, check in checks.items():
             if topic == "time" and any(finding.verdict == "error" for finding in found):
                 break
@@ -73,7 +83,7 @@ class Checkup:
 
     @cached_property
     def _clean(self) -> tuple[pd.DataFrame, np.ndarray]:
-        return self.job.answer([(item, "intact", item.pixels()) for item in self.items])
+        return self.job.answer([(item, "intact", item.load()) for item in self.items])
 
     def _weights(self) -> Iterator[tuple[Verdict, str]]:
         """A tensor that changes with the seed was never loaded, whatever the user's code did."""
@@ -101,7 +111,8 @@ class Checkup:
 
     def _labels(self) -> Iterator[tuple[Verdict, str]]:
         trials, logits = self._clean
-        right = f"{correct(trials).sum()} of {len(trials)} images of {self.job.data.name} are right"
+        right = f"{correct(trials).sum()} of {len(trials)} {self.noun}s"
+        right += f" of {self.job.data.name} are right"
         if not near_chance(trials, len(self.job.readout.answers)):
             weak = correct(trials).mean() < 0.35
             yield ("warning", f"Only {right}.") if weak else ("ok", f"{right}.")
@@ -137,6 +148,8 @@ class Checkup:
         names = [name if name == str(site) else f"{name} ({site})" for name, site in stages.items()]
         few = len(stages) < 3
         yield "warning" if few else "ok", ", ".join(names) + ". Name more with `stages`." * few
+        if self.hears:
+            return
         try:
             site, kind = self.model.cam
             yield "ok", f"Class maps: {kind} at {site}."
@@ -147,6 +160,7 @@ class Checkup:
         """At each stage the gradient must exist, and a small step down it must lower the loss."""
         source = Engine(self.model, "cpu").tensor(self.images[:1])
         start = 0.5 + 0.05 * torch.randn(source.shape, generator=torch.Generator().manual_seed(0))
+        start = 2 * start - 1 if self.hears else start
         faults: dict[str, list[str]] = {}
         for name, site in self.model.stages.items():
             cut = torch.nn.Sequential(self.model.preprocess, Cut(self.model.net, site))
@@ -170,7 +184,7 @@ class Checkup:
         for fault, names in faults.items():
             yield "error", f"{fault} at {', '.join(names)}. Metamers cannot be made there."
         if not faults:
-            yield "ok", "They reach the pixels from every stage."
+            yield "ok", "They reach the input from every stage."
 
     def _time(self, benchmarks: Sequence[Benchmark], suite: str) -> Iterator[tuple[Verdict, str]]:
         batch = self.engine.batch
@@ -178,6 +192,7 @@ class Checkup:
             lambda: self.engine.logits(self.images[:1] * batch),
             lambda: attribution.integrated_gradients(self.engine, self.images[0], 0, batch),
         )
+        jobs = (jobs[0], jobs[0]) if self.hears else jobs  # no benchmark of sound takes the second
         seconds = []
         for job in jobs:
             job()
@@ -185,7 +200,7 @@ class Checkup:
             job()
             seconds.append((time.perf_counter() - began) / batch)
         parts = []
-        for benchmark in benchmarks:
+        for benchmark in (b for b in benchmarks if self.job.data.modality in b.modalities):
             try:
                 parts.append(
                     f"{benchmark.name} {_span(benchmark.seconds(self.job, Speed(*seconds)))}"

@@ -25,7 +25,8 @@ def export_metamers(job: Job, benchmark: Metamers) -> pd.DataFrame:
     recipe = f"{job.name}-{benchmark.protocol}-{job.task(benchmark.model_dump(include=RECIPE))[:6]}"
     saved = []
     for row in rows.itertuples():
-        name = f"{_safe(str(Path(row.file).with_suffix('')))}-{row.item[:6]}.png"
+        suffix = store.image_path(row.source).suffix
+        name = f"{_safe(str(Path(row.file).with_suffix('')))}-{row.item[:6]}{suffix}"
         folder = Path("metamers" if row.accepted else "rejected", _safe(recipe), _safe(row.stage))
         saved.append((folder / name).as_posix() if row.stimulus else "")
         if row.stimulus:
@@ -51,6 +52,8 @@ def _safe(text: str) -> str:
 
 def _contact_sheet(rows: pd.DataFrame, store: Store) -> bytes:
     """A row for each source image: itself, then its metamer at each stage."""
+    from seealike.models.cochleagram import picture
+
     width, height = SIZE + GAP, SIZE + CAPTION + GAP
     by_item = rows.groupby("item", sort=False)
     size = (width * (rows["stage"].nunique() + 1) + GAP, height * len(by_item) + GAP)
@@ -64,7 +67,7 @@ def _contact_sheet(rows: pd.DataFrame, store: Store) -> bytes:
         for column, (key, caption, ok) in enumerate(cells):
             x, y = GAP + column * width, GAP + line * height
             if key:
-                sheet.paste(Image.fromarray(store.image(key)), (x, y))
+                sheet.paste(Image.fromarray(picture(store.image(key))), (x, y))
             while font.getlength(caption) > SIZE:
                 caption = caption[:-1]
             draw.text((x, y + SIZE + 2), caption, "black" if ok else "red", font)

@@ -17,7 +17,7 @@ from seealike.models.spec import ModelSpec
 from seealike.models.trained import Record
 
 BUILT_IN = Path(__file__).with_name("recipes")
-PATHS = ("data", "validation", "out")  # settings that start from the recipe file
+PATHS = ("data", "validation", "noise", "out")  # settings that start from the recipe file
 INCIDENTAL = {
     *PATHS,
     "model",
@@ -40,11 +40,16 @@ class Recipe(Plan):
     pretrained: bool = True
     data: str = ""
     validation: str = ""
+    hold_out: str = ""  # a pattern of file names, for the validation
     out: str = ""
     method: Literal["plain", "adl", "adversarial", "random", "readout"] = "plain"
     augmentation: Literal["none", "crop", "resized_crop", "colour"] = "resized_crop"
     pretrained_rate: PositiveFloat = 1
     map_size: Literal[14, 28] | None = None
+
+    snr: Several[float] | None = None  # these three are for sound
+    noise: str = ""
+    quiet: float = Field(0, ge=0, le=1)
 
     positions: Several[str] | None = None
     drop_rate: float = Field(0.75, ge=0, le=1)
@@ -84,6 +89,8 @@ class Recipe(Plan):
             raise ValueError("`decay_at` takes shares of the training, such as 0.3, not epochs")
         if self.method == "readout" and self.map_size:
             raise ValueError("a read-out leaves the network as it is, so it takes no `map_size`")
+        if len(self.snr or ()) > 2 or (self.noise and not self.snr):
+            raise ValueError("`snr` is a level in decibels, or a lowest and a highest")
         low, high = self.limits((-math.inf, math.inf))
         if low >= high:
             raise ValueError("`bounds` are a lower and a higher value")

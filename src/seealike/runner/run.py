@@ -66,12 +66,13 @@ class Run:
                 self._complete(benchmark)
         asked = {benchmark.name for benchmark in self.benchmarks} - {"clean"}
         if asked and not asked & scored and not self.problems and not self.waiting:
-            self.problems.append("No benchmark applies to these models and images.")
+            self.problems.append("No benchmark applies to these models and data.")
         return self.problems
 
     def start(self, model: str | ModelSpec | Model) -> Job:
         model = resolve(model) if isinstance(model, str) else model
         model = build(model) if isinstance(model, ModelSpec) else model
+        model.listen_for(self.data.vocabulary)
         engine = Engine(model, self.device, self.batch)
         return Job(engine, self.data, self.store, self.suite.seed, self.shard)
 
@@ -84,6 +85,8 @@ class Run:
         for benchmark in self.benchmarks:
             verdict: dict[str, Any] = {}
             try:
+                if self.data.modality not in benchmark.modalities:
+                    raise Unsupported(f"It takes images, and {self.data.name} has sounds.")
                 items, inputs = benchmark.select(self.data), benchmark.inputs(self.data)
             except Unsupported as error:
                 log.warning("%s does not apply: %s", benchmark.name, error)
@@ -98,7 +101,11 @@ class Run:
                 settings=settings,
                 seed=self.suite.seed,
                 data=DataRecord(
-                    name=self.data.name, space=self.data.space, items=[item.id for item in items]
+                    name=self.data.name,
+                    space=self.data.space,
+                    items=[item.id for item in items],
+                    modality=self.data.modality,
+                    vocabulary=list(self.data.vocabulary),
                 ),
                 protocol=digest(benchmark.name, benchmark.version, method, self.suite.seed, inputs),
                 demo=demo or benchmark.shortened or (self.data.is_sample and bool(items)),
@@ -170,7 +177,7 @@ class Run:
         if not near_chance(trials, choices):
             return {}
         reason = (
-            f"Near chance: {correct(trials).sum()} of {len(trials)} intact images are right, where "
+            f"Near chance: {correct(trials).sum()} of {len(trials)} intact items are right, where "
             f"guessing gets {guessing_rate(trials, choices):.1%}. `seealike check` looks for why."
         )
         self._report(f"{name}: {reason}")

@@ -25,6 +25,7 @@ class Suite(Settings):
     data: str = "sample"
     seed: int = 0
     models: tuple[ModelSpec, ...] = ()
+    audio_models: tuple[ModelSpec, ...] = ()  # in the place of `models`, if the data are sounds
     benchmarks: Several[str] = ("metamers", "masking", "scrambling", "localization")
     cluster: Cluster = Cluster()
     tables: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each benchmark's settings
@@ -61,7 +62,7 @@ def load_suite(source: str | Path) -> Suite:
             "or a TOML file. Models go after -m, and images after --data."
         )
     values = read_toml(path)
-    models = resolve_list(values.pop("models", []), path)
+    models = {key: resolve_list(values.pop(key, []), path) for key in ("models", "audio_models")}
     if not isinstance(table := values.pop("cluster", {}), dict):
         raise SeealikeError(f"{path}: write the cluster's settings in a table, under [cluster].")
     cluster = Cluster.parse(table, f"{path}: [cluster]")
@@ -71,4 +72,4 @@ def load_suite(source: str | Path) -> Suite:
     for table, key in product([values, *tables.values()], PATHS):
         if isinstance(table.get(key), str) and table[key] not in ("", "sample"):
             table[key] = str(path.parent / Path(table[key]).expanduser())
-    return Suite.parse(values | {"models": models, "cluster": cluster, "tables": tables}, str(path))
+    return Suite.parse(values | models | {"cluster": cluster, "tables": tables}, str(path))

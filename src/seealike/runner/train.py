@@ -23,7 +23,7 @@ from seealike.models import hardware
 from seealike.models.trained import RECORD, WEIGHTS, Record, read_record
 from seealike.runner.recipe import Recipe, differences, load_recipe
 from seealike.runner.training import Training
-from seealike.runner.training_data import TrainingData, image_data
+from seealike.runner.training_data import TrainingData, training_data
 from seealike.store.files import DiskError, write_atomic
 
 CHECKPOINT, HISTORY = "checkpoint.safetensors", "history.csv"
@@ -72,7 +72,7 @@ def train(
     folder = Path(plan.out or Path("trained", Path(recipe).stem)).expanduser()
     with torch.inference_mode(False), torch.enable_grad(), join(device) as team:
         try:
-            return Trained(folder, train_into(folder, plan, image_data(plan), team))
+            return Trained(folder, train_into(folder, plan, training_data(plan), team))
         except torch.OutOfMemoryError:
             raise SeealikeError(
                 "The device is out of memory. Raise `accumulate`, which splits each batch into "

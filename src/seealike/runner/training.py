@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from seealike.core import labels
 from seealike.core.errors import SeealikeError
+from seealike.core.media import NOUNS
 from seealike.core.progress import log
 from seealike.methods.adl import ADL, attention
 from seealike.methods.attacks import Ball
@@ -83,6 +84,11 @@ class Training:
     def __init__(self, recipe: Recipe, data: TrainingData) -> None:
         self.recipe, self.data = recipe, data
         base = build(recipe.model, recipe.pretrained, recipe.seed)
+        if base.spec.modality != data.modality:
+            raise SeealikeError(
+                f"{recipe.model.name} takes {NOUNS[base.spec.modality]}s, and {data.about['name']} "
+                f"has {NOUNS[data.modality]}s. For sound, start from the recipe words."
+            )
         self.pretrained = recipe.pretrained or bool(recipe.model.checkpoint)
         self.start = "an untrained " * (not self.pretrained) + recipe.model.name
         self.start_key = surgery.state_key(base)

@@ -10,9 +10,10 @@ from pathlib import Path
 from seealike.core import labels
 from seealike.core.errors import SeealikeError, some
 from seealike.core.keys import digest_file
+from seealike.core.media import Modality
 from seealike.core.progress import log
 from seealike.core.text import Row, read_table
-from seealike.stimuli import boxes, published
+from seealike.stimuli import boxes, published, sounds
 from seealike.stimuli.images import SUFFIXES, problem_with
 from seealike.stimuli.listing import Entry, Listing
 from seealike.stimuli.model_vs_human import parse_long_name
@@ -23,11 +24,11 @@ LABEL_COLUMNS = ("label", "wnid", "class", "class_index", "category", "category1
 
 
 def load_images(source: Path | str = "sample") -> StimulusSet:
-    """Read a folder of images, or the embedded sample. Every unreadable file is named."""
-    name, root, entries = find_images(source)
+    """Read a folder of images or sounds, or the embedded sample. Every unreadable file is named."""
+    name, root, entries = listing = find_images(source)
     drawn = {path: [*e.masks, *filter(None, [e.ignore])] for path, e in entries.items()}
     contents = inspect([*entries, *(mask for masks in drawn.values() for mask in masks)])
-    space, identifier = labels.resolve({entry.label for entry in entries.values()})
+    space, identifier = labels.resolve({entry.label for entry in entries.values()}, listing.spoken)
     items: dict[str, Item] = {}
     for path, entry in sorted(entries.items()):
         item = Item(
@@ -43,7 +44,8 @@ def load_images(source: Path | str = "sample") -> StimulusSet:
         )
         if (first := items.setdefault(item.id, item)) is not item:
             log.warning("%s is a copy of %s and counts once.", item.name, first.name)
-    return StimulusSet(name, space, interleave([*items.values()]), root == SAMPLE)
+    modality: Modality = "audio" if listing.spoken else "vision"
+    return StimulusSet(name, space, interleave([*items.values()]), root == SAMPLE, modality)
 
 
 def _folder(source: Path | str) -> Path:
@@ -74,12 +76,17 @@ def find_images(source: Path | str, annotations: bool = True) -> Listing:
         return published.read_metadata(root, annotations)
     if not root.is_dir():
         raise SeealikeError(f"{source} is not a folder. Give a folder of images, or 'sample'.")
-    files = _walk(root)
-    images = _Index([path for path in files if path.suffix.lower() in SUFFIXES])
+    files = walk(root)
+    pictures = [path for path in files if path.suffix.lower() in SUFFIXES]
+    clips = list(filter(sounds.is_sound, files))
+    if pictures and clips:
+        fewer = some([path.name for path in min(pictures, clips, key=len)])
+        log.warning("%s has both images and sounds. The fewer are left out: %s.", root, fewer)
+    images = _Index(max(pictures, clips, key=len))
     if not images.paths:
         parts = [str(f.parent) for f in files if f.name == "image_ids.txt"]
         hint = f" Name one split: {some(parts, 3)}." if parts else ""
-        raise SeealikeError(f"{root} holds no images.{hint}")
+        raise SeealikeError(f"{root} holds no images or sounds.{hint}")
 
     masks: dict[Path, Path] = {}
     tables = [path for path in files if path.name.casefold() == "labels.csv"]
@@ -94,7 +101,7 @@ def find_images(source: Path | str, annotations: bool = True) -> Listing:
         if unlisted := [path.name for path in images.paths if path not in named]:
             log.warning("Not in ImageNet's annotations, so left out: %s.", some(unlisted))
     else:
-        named = _label_by_folder(root, images.paths)
+        named = _label_by_folder(root, images.paths, spoken=images.paths is clips)
     boxed = _read_boxes(box_tables if annotations else [], images)
     for path, entry in official.items():
         boxed[path].update(entry.boxes)
@@ -107,7 +114,7 @@ def find_images(source: Path | str, annotations: bool = True) -> Listing:
     return Listing(root.resolve().name, root, entries)
 
 
-def _walk(root: Path) -> list[Path]:
+def walk(root: Path) -> list[Path]:
     """All files, without hidden ones, archivers' leftovers and our own results folders."""
     found, seen = [], set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
@@ -121,10 +128,14 @@ def _walk(root: Path) -> list[Path]:
     return found
 
 
+def _problem_with(path: Path) -> str:
+    return sounds.problem_with(path) if sounds.is_sound(path) else problem_with(path)
+
+
 def inspect(paths: Sequence[Path]) -> dict[Path, str]:
     """Each file's content key, once all are known to be readable."""
     with ThreadPoolExecutor() as pool:
-        problems = dict(zip(paths, pool.map(problem_with, paths), strict=True))
+        problems = dict(zip(paths, pool.map(_problem_with, paths), strict=True))
         if broken := [f"  {path}: {problem}" for path, problem in problems.items() if problem]:
             raise SeealikeError("These files cannot be read:\n" + "\n".join(broken))
         return dict(zip(paths, pool.map(digest_file, paths), strict=True))
@@ -160,7 +171,7 @@ class _Index:
         if len(matches) == 1:
             return matches[0]
         if not matches:
-            raise row.error(f"there is no image '{row[column]}' in {folder}.")
+            raise row.error(f"there is no file '{row[column]}' in {folder}.")
         options = some([path.relative_to(folder).as_posix() for path in matches])
         raise row.error(f"'{row[column]}' could be {options}. Give its folder and ending.")
 
@@ -193,13 +204,15 @@ def _read_labels(tables: list[Path], images: _Index) -> tuple[dict[Path, str], d
     return named, masks
 
 
-def _label_by_folder(root: Path, paths: list[Path]) -> dict[Path, str]:
+def _label_by_folder(root: Path, paths: list[Path], spoken: bool) -> dict[Path, str]:
     """Label each image by the innermost folder that names a known class, else by its own.
 
     model-vs-human's long file names hold the label themselves.
     """
 
     def known(name: str) -> bool:
+        if spoken:
+            return labels.fold(name) in labels.words()
         return labels.fold(name) in labels.CATEGORIES or bool(labels.wnids_of(name))
 
     def label(folders: tuple[str, ...]) -> str:

@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
-SIZE = 224
+from seealike.core.media import SIZE
+
 BACKGROUND = (128, 128, 128)  # what transparent pixels become
 
 # `square`: the largest central square, bicubic (Feather et al. 2023).

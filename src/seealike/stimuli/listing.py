@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seealike.stimuli.sets import Box
+from seealike.stimuli.sounds import is_sound
 
 
 class Entry(NamedTuple):
@@ -17,3 +18,7 @@ class Listing(NamedTuple):
     name: str
     root: Path  # the images' names start from here
     entries: dict[Path, Entry]
+
+    @property
+    def spoken(self) -> bool:
+        return is_sound(next(iter(self.entries)))

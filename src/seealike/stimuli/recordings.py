@@ -13,9 +13,9 @@ from seealike.core.errors import SeealikeError, some
 from seealike.core.keys import digest, digest_array, digest_file
 from seealike.core.text import Row, read_table
 from seealike.stimuli.images import SUFFIXES, problem_with
+from seealike.stimuli.sounds import SUFFIXES as SOUNDS
 
 LAYOUT = "stimuli.csv, units.csv, and responses.npy or responses.mat"
-SOUNDS = {".wav", ".flac", ".ogg", ".mp3", ".aif", ".aiff"}
 
 
 @dataclass(frozen=True)

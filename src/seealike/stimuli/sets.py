@@ -1,4 +1,4 @@
-"""A set of source images with their labels and annotations."""
+"""A set of source images or recordings with their labels and annotations."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from seealike.core.keys import digest
-from seealike.core.labels import Space
+from seealike.core.labels import Space, words
+from seealike.core.media import Modality
+from seealike.stimuli import sounds
 from seealike.stimuli.images import View, load, load_mask
 
 Box = tuple[int, int, int, int]  # x0, y0, x1, y1: from 0, inclusive, in the squashed frame
@@ -33,6 +35,10 @@ class Item:
     def pixels(self, view: View = "square") -> np.ndarray:
         return load(self.path, self.content, view)
 
+    def load(self) -> np.ndarray:
+        """What observers get of it: its pixels, or its samples."""
+        return sounds.load(self.path, self.content) if sounds.is_sound(self.path) else self.pixels()
+
     def regions(self) -> tuple[np.ndarray, np.ndarray]:
         """Where the object is, and where the background is, in the squashed frame."""
         inside = np.logical_or.reduce([load_mask(mask) for mask in self.masks])
@@ -47,10 +53,18 @@ class StimulusSet:
     space: Space
     items: tuple[Item, ...]
     is_sample: bool = False
+    modality: Modality = "vision"
 
     @cached_property
     def labels(self) -> frozenset[str]:
         return frozenset(item.label for item in self.items)
+
+    @property
+    def vocabulary(self) -> tuple[str, ...]:
+        """The words that a listener chooses among; none for images."""
+        if self.modality != "audio":
+            return ()
+        return tuple(sorted(self.labels)) if self.space == "own" else words()
 
 
 def interleave(items: list[Item]) -> tuple[Item, ...]:

@@ -1,10 +1,11 @@
 """Which of a folder's results its leaderboard shows."""
 
+from seealike.core.media import NOUNS
 from seealike.core.records import Result
 
 
 def current(results: list[Result]) -> list[Result]:
-    """One result per subject and benchmark, from manifests that are oldest first.
+    """One result per subject, benchmark and modality, from manifests that are oldest first.
 
     A name means the weights it was last run with, and a benchmark means the stimuli and settings
     it was last scored with. A subject that has only others is marked `other_settings`.
@@ -14,7 +15,10 @@ def current(results: list[Result]) -> list[Result]:
     results = [result for result in results if result.subject.key or result.started == last_run]
     key = {r.subject.name: r.subject.key for r in results if r.subject.key}
     results = [r for r in results if r.subject.key in ("", key.get(r.subject.name))]
+    return [r for kind in NOUNS for r in _latest([r for r in results if r.modality == kind])]
 
+
+def _latest(results: list[Result]) -> list[Result]:
     scored = [r for r in results if r.status == "ok" and r.subject.kind == "model"]
     protocol = {result.benchmark: result.protocol for result in results + scored}
     outdated = {

@@ -1,13 +1,31 @@
-"""Lossless pictures, kept under the key of their pixels."""
+"""Lossless stimuli, kept under the key of their values: pictures as PNG, and sounds as WAV."""
 
 import io
+import struct
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from seealike.core.keys import digest_array
+from seealike.core.media import RATE, is_picture
 from seealike.store.files import Damaged, write_atomic
+
+
+def wav_bytes(samples: np.ndarray) -> bytes:
+    from scipy.io import wavfile
+
+    wavfile.write(file := io.BytesIO(), RATE, samples)
+    return file.getvalue()
+
+
+def _read(path: Path) -> np.ndarray:
+    if path.suffix == ".wav":
+        from scipy.io import wavfile
+
+        return wavfile.read(path)[1]
+    with Image.open(path) as file:
+        return np.asarray(file)
 
 
 class Pictures:
@@ -17,27 +35,30 @@ class Pictures:
         self.root = Path(root)
 
     def image_path(self, key: str) -> Path:
-        return self.root / "stimuli" / key[:2] / f"{key}.png"
+        path = self.root / "stimuli" / key[:2] / f"{key}.wav"
+        return path if path.exists() else path.with_suffix(".png")
 
-    def save_image(self, pixels: np.ndarray) -> str:
-        """Keep 8-bit pixels losslessly, under their own key."""
-        key = digest_array(pixels)
-        if not self.has_image(key):
-            file = io.BytesIO()
-            Image.fromarray(pixels).save(file, "PNG", compress_level=3)
+    def save_image(self, stimulus: np.ndarray) -> str:
+        """Keep 8-bit pixels or float32 samples under their own key."""
+        key = digest_array(stimulus)
+        if self.has_image(key):
+            return key
+        if is_picture(stimulus):
+            Image.fromarray(stimulus).save(file := io.BytesIO(), "PNG", compress_level=3)
             write_atomic(self.image_path(key), file.getvalue())
+        else:
+            write_atomic(self.image_path(key).with_suffix(".wav"), wav_bytes(stimulus))
         return key
 
     def image(self, key: str) -> np.ndarray:
-        """The saved pixels. A file that was recompressed, resized or edited is refused."""
+        """What was saved. A file that was recompressed, resized or edited is refused."""
         try:
-            with Image.open(self.image_path(key)) as file:
-                pixels = np.asarray(file)
-        except (OSError, SyntaxError):
+            stimulus = _read(self.image_path(key))
+        except (OSError, SyntaxError, ValueError, EOFError, struct.error):
             raise Damaged(self.image_path(key)) from None
-        if digest_array(pixels) != key:
+        if digest_array(stimulus) != key:
             raise Damaged(self.image_path(key))
-        return pixels
+        return stimulus
 
     def has_image(self, key: str) -> bool:
         try:

@@ -15,7 +15,7 @@ from seealike.core.errors import SeealikeError
 from seealike.core.keys import digest
 from seealike.core.records import TRIAL_COLUMNS, trial_status
 from seealike.core.study import Kind, Study
-from seealike.core.tasks import Categorization, Selection
+from seealike.core.tasks import Categorization, Listening, Selection
 from seealike.store.files import DiskError, write_atomic
 
 FORMAT = 2  # 1 had only the 16-way task, and is read as it is
@@ -102,12 +102,12 @@ class Session:
     def outcome(self, trials: pd.DataFrame | None = None) -> str:
         """`included`, `unfinished`, or the first exclusion rule that the trials break."""
         trials, rules = self.trials() if trials is None else trials, self.study.protocol
-        screening, catch, main = (
-            trials[trials["phase"] == p] for p in ("screening", "catch", "main")
-        )
-        screened = len(screening) == len(self.study.screening)
-        if screened and screening["correct"].mean() < rules.min_screening - 1e-9:
-            return "failed screening"
+        catch, main = (trials[trials["phase"] == phase] for phase in ("catch", "main"))
+        gates = {"headphones": rules.min_headphones} if isinstance(rules, Listening) else {}
+        for phase, least in (gates | {"screening": rules.min_screening}).items():
+            right = trials.loc[trials["phase"] == phase, "correct"]
+            if len(right) == len(getattr(self.study, phase)) and right.mean() < least - 1e-9:
+                return f"failed {phase}"
         if len(trials) < len(self.planned):
             return UNFINISHED
         # A share of one answer is suspect only beyond that of the commonest true category.

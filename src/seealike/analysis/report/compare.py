@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
 from seealike.analysis import figures
-from seealike.analysis.board import Board
+from seealike.analysis.board import Board, load_boards
 from seealike.analysis.columns import Column
 from seealike.analysis.recognition import Recognition, read_matrix
 from seealike.analysis.report.across_models import Groups, correlation_section, group_section
@@ -90,6 +90,65 @@ def _people(
     return Recognition.from_trials(_read_trials(humans, verdicts, column), pd.concat(parts))
 
 
+class _Sources(NamedTuple):
+    """One modality's scores, and what people and other models made of its metamers."""
+
+    board: Board | None
+    people: Recognition | None
+    matrix: pd.DataFrame | None
+
+    @classmethod
+    def of(
+        cls,
+        board: Board | None,
+        studies: list[StudyFolder],
+        humans: Path | None,
+        observers: Path | None,
+    ) -> Self:
+        columns = board.columns if board else ()
+        metamers = next((column for column in columns if column.label == "metamers"), None)
+        if board:
+            studies = [
+                s for s in studies if bool(s.study.vocabulary) == (board.modality == "audio")
+            ]
+        matrix = (
+            read_matrix(observers) if observers else _own_matrix(metamers) if metamers else None
+        )
+        return cls(board, _people(humans, metamers, studies), matrix)
+
+    @property
+    def tables(self) -> list[pd.DataFrame]:
+        return [
+            t for t in (self.people.table if self.people else None, self.matrix) if t is not None
+        ]
+
+
+def _board_sections(
+    board: Board | None, models: list[str], groups: Groups | None, resamples: int
+) -> list[Section | None]:
+    if not board or (models and not set(models) & set(board.mean_ranks)):
+        return []
+    board.keep(models or list(board.mean_ranks))
+    columns = [c for c in board.columns if c.scored and c.benchmark.name != "clean"]
+    return [
+        ranks_section(board, resamples),
+        *(benchmark_section(board, column) for column in columns),
+        correlation_section(board),
+        likeness_section(board),
+        group_section(board, groups),
+        *robustness_sections(board),
+    ]
+
+
+def _of_sound(section: Section) -> Section:
+    """Set a section apart from its namesake on vision."""
+    section.title += ", of audio models"
+    parts: list[Any] = [*section.charts, *section.tables]
+    for part in parts:
+        part.name = f"audio-{part.name}"
+    return section
+
+
 def compare(
     folder: str | Path | None = None,
     models: str | Sequence[str] = (),
@@ -122,16 +181,18 @@ def compare(
     studies = list(studies_in(folder)) if folder else []
     # A study can be analysed without any model's scores.
     has_board = folder and (not studies or any(Path(folder).glob("manifests/*.json")))
-    board = Board([folder], resamples) if folder and has_board else None
-    metamers = next((c for c in board.columns if c.label == "metamers"), None) if board else None
-    people = _people(Path(humans) if humans else None, metamers, studies)
-    matrix = read_matrix(observers) if observers else _own_matrix(metamers) if metamers else None
+    boards = load_boards([folder], resamples) if folder and has_board else []
+    studies = boards[0].studies if boards else studies
+    if len(boards) > 1:  # the named models decide whether it is about vision, sound or both
+        boards = [board for board in boards if set(models) & set(board.mean_ranks)] or boards
+    # The given files go with the first modality.
+    files = [Path(file) if file else None for file in (humans, observers)]
+    sources = [_Sources.of(boards[0] if boards else None, studies, *files)]
+    sources += [_Sources.of(board, studies, None, None) for board in boards[1:]]
 
-    tables = [table for table in (people.table if people else None, matrix) if table is not None]
-    for given, key, more in (
-        (models, "model", board.mean_ranks if board else ()),
-        (drop_stages, "stage", ()),
-    ):
+    tables = [table for source in sources for table in source.tables]
+    ranked = [name for board in boards for name in board.mean_ranks]
+    for given, key, more in ((models, "model", ranked), (drop_stages, "stage", ())):
         known = sorted({*more, *(name for table in tables for name in table[key])})
         for name in sorted(set(given) - set(known)):
             hint = suggest(name, known) or f" There are: {some(known) or 'none'}."
@@ -139,25 +200,24 @@ def compare(
 
     sections: list[Section | None] = []
     with figures.style():
-        if board and (not models or set(models) & set(board.mean_ranks)):
-            board.keep(models or list(board.mean_ranks))
-            sections.append(ranks_section(board, resamples))
-            columns = [c for c in board.columns if c.scored and c.benchmark.name != "clean"]
-            sections += [benchmark_section(board, column) for column in columns]
-            sections += [correlation_section(board), likeness_section(board)]
-            sections += [group_section(board, groups), *robustness_sections(board)]
-        sections += [section for study in studies for section in study_sections(study, resamples)]
-        people = people.select(models, drop_stages) if people else None
-        if people and len(people.table):
-            sections.append(people_section(people))
-        if matrix is not None:
-            matrix = matrix[~matrix["stage"].isin(list(drop_stages))]
-            if len(matrix := matrix[matrix["model"].isin(models)] if models else matrix):
-                sections.append(observers_section(matrix, people))
-        sections.append(brain_section(board, brain, people, matrix if observers else None, models))
+        for number, (board, people, matrix) in enumerate(sources):
+            own = _board_sections(board, models, None if number else groups, resamples)
+            own += (
+                [] if number else [s for study in studies for s in study_sections(study, resamples)]
+            )
+            people = people.select(models, drop_stages) if people else None
+            if people and len(people.table):
+                own.append(people_section(people))
+            if matrix is not None:
+                matrix = matrix[~matrix["stage"].isin(list(drop_stages))]
+                if len(matrix := matrix[matrix["model"].isin(models)] if models else matrix):
+                    own.append(observers_section(matrix, people))
+            published = (None, None) if number else (brain, matrix if observers else None)
+            own.append(brain_section(board, published[0], people, published[1], models))
+            sections += map(_of_sound, filter(None, own)) if number else own
         sections += [power_section(plan)] if plan else []
         found = [section for section in sections if section]
         if not found:
             raise SeealikeError(f"{folder} has nothing to report yet.")
-        demo = bool(board and board.demo) or any(study.study.demo for study in studies)
+        demo = any(board.demo for board in boards) or any(study.study.demo for study in studies)
         return write_report(found, Path(out or folder or "report"), demo)

@@ -54,7 +54,7 @@ def benchmark_section(board: Board, column: Column) -> Section:
     benchmark, first, name = column.benchmark, column.scored[0], slug(column.label)
     title = column.headline.title
     data = (
-        f"{title} was measured on {count(len(first.data.items), 'image')} of the data set "
+        f"{title} was measured on {count(len(first.data.items), board.noun)} of the data set "
         f"'{first.data.name}', with {first.choices} possible answers and seed {first.seed}. "
     ) * bool(first.data.items)  # a benchmark with stimuli of its own describes them
     section = Section(
@@ -124,11 +124,13 @@ def ranks_section(board: Board, resamples: int) -> Section:
         methods=(
             f"We scored {count(len(models), 'model')} with seealike {made['seealike']} (torch "
             f"{made['torch']}, timm {made['timm']}): {', '.join(models)}. Intervals are 95% "
-            f"intervals from {resamples:,} bootstrap resamples of the source images, the same for "
+            f"intervals from {resamples:,} bootstrap resamples of the source {board.noun}s, "
+            "the same for "
             "every model. Proportions have Wilson intervals at the effective sample size, and "
             "other scores have percentile intervals. Models were compared by the t statistic of "
             "their paired difference, with Holm's correction over all pairs within a benchmark. "
-            "The effect size d is the difference over its standard deviation per image. A rank "
+            f"The effect size d is the difference over its standard deviation per {board.noun}. "
+            "A rank "
             "interval runs from the best to the worst place that these tests leave open."
         ),
         cites=("holm1979",),

@@ -2,7 +2,7 @@
 
 from seealike.analysis.report.parts import count
 from seealike.core.study import Study
-from seealike.core.tasks import SCALE, Categorization, Selection
+from seealike.core.tasks import SCALE, Categorization, Listening, Selection
 from seealike.stimuli.images import SIZE
 
 
@@ -39,6 +39,14 @@ def procedure(study: Study) -> str:
             rules += [f"over {p.max_missed:.0%} missed", f"over {p.max_late:.0%} mistimed"]
         case Selection():
             trial = _selection(p)
+        case Listening():
+            trial = (
+                "participants set the volume on a noise, to whose level all clips were scaled. "
+                "Each clip was played once over headphones, and its word was typed, with "
+                f"completion from the {len(study.choices)} possible ones."
+            )
+            least = f"under {p.min_headphones:.0%} in a headphone check of {p.headphones} trials"
+            rules[:0] = [least] * bool(p.headphones)
     return (
         f"In PsychoPy, {trial} After {len(study.practice)} practice trials with feedback and "
         f"{len(study.screening)} screening trials came {len(study.lists[0])} main and "
