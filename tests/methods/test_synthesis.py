@@ -217,6 +217,23 @@ def test_a_checkpoint_with_one_step_for_the_whole_batch_resumes(tmp_path):
     assert np.linalg.norm(made - 1, axis=1) == pytest.approx(1 / 128, rel=1e-3)
 
 
+@pytest.mark.parametrize("batches", [(5, 4), (4, 5)])
+def test_batches_are_filled_to_one_size_in_any_order_and_compiled_once(monkeypatch, batches):
+    references = torch.randn(5, 50, generator=torch.Generator().manual_seed(1))
+    network, compiled = Network(torch.nn.Identity(), body := Cramped(), torch.float32, "folded"), []
+
+    def make(count):
+        some = references[:count]
+        return synthesize(network, some, some / 2, Protocol(3, 1, 0.5), workload=9)[0]
+
+    expected = make(5)
+    monkeypatch.setattr(synthesis, "_compiles", lambda *_: True)
+    monkeypatch.setattr(descent.Descent, "compile", lambda self: compiled.append(self))
+    for count in batches:
+        assert np.array_equal(make(count), expected[:count])
+    assert set(body.batches) == {5} and len(compiled) == 1
+
+
 def test_no_room_for_one_stimulus_is_a_plain_error():
     with pytest.raises(seealike.SeealikeError, match="even one stimulus"):
         waves(Cramped(0))
@@ -228,15 +245,17 @@ def test_graphs_and_compilation_take_the_same_steps(net, monkeypatch, caplog, ha
     caplog.set_level("DEBUG", log.name)
     network, references, start = prepare(net, "layer1", 5, half, "cuda")
     arguments = (network, references, start, protocol := Protocol(8, 1, 0.9))
+    assert protocol.steps < synthesis.GRAPH_FROM
     eager = synthesize(*arguments)[0]
     monkeypatch.setattr(synthesis, "GRAPH_FROM", 1)
     assert np.array_equal(synthesize(*arguments)[0], eager)
-    compiled = synthesize(*arguments, workload=10**9)[0]
+    monkeypatch.setattr(synthesis, "COMPILE_FROM", 1)
+    compiled = synthesize(*arguments, workload=9)[0]
     assert 0 < np.linalg.norm(compiled - eager) < 0.1 * np.linalg.norm(eager - start.numpy())
     assert not [message for message in caplog.messages if message.startswith("No ")]
 
     monkeypatch.delattr(descent.Descent, "compile")  # a shorter last batch has no need of it
-    last = synthesize(network, references[:4], start[:4], protocol, workload=10**9)[0]
+    last = synthesize(network, references[:4], start[:4], protocol, workload=9)[0]
     assert np.array_equal(last, compiled[:4])
 
 

@@ -21,8 +21,9 @@ from seealike.store.store import Checkpoint
 
 CHECKPOINT_SECONDS = 20
 HISTORY = 64  # points kept of each loss curve
-GRAPH_FROM = 100  # steps, from which capturing a CUDA graph repays
-COMPILE_FROM = 2_000_000  # image-steps at one stage, from which compiling repays on a GPU
+# Both are measured, as docs/speed.md tells.
+GRAPH_FROM = 10  # steps, from which capturing a CUDA graph repays
+COMPILE_FROM = 800_000  # image-steps at one stage, from which compiling repays on a GPU
 
 
 @dataclass
@@ -30,7 +31,7 @@ class _Learnt:
     """What a network's earlier batches leave to its later ones."""
 
     room: hardware.Room = field(default_factory=lambda: hardware.Room(1 << 30))
-    steps: dict[object, tuple[int, Step]] = field(default_factory=dict)  # with their batch size
+    steps: dict[object, Step] = field(default_factory=dict)  # compiled
 
 
 _LEARNT: WeakKeyDictionary[Network, _Learnt] = WeakKeyDictionary()
@@ -86,7 +87,7 @@ def synthesize(
     """
     device = references.device
     on_gpu = device.type == "cuda" and network.form != "plain"
-    compiled = on_gpu and network.form == "folded" and workload * protocol.steps >= COMPILE_FROM
+    compiled = _compiles(network, device, workload * protocol.steps)
     every = max(math.ceil(protocol.steps / HISTORY), 1)
     progress = _Progress(start, math.ceil(protocol.steps / every), checkpoint)
     learnt = _LEARNT.setdefault(network, _Learnt())
@@ -94,19 +95,19 @@ def synthesize(
         advance(done)
 
     def prepare(rows: np.ndarray) -> Descent:
-        kind = (references.shape[1:], references.stride(), protocol.momentum, bounds)
-        size, function = learnt.steps.get(kind, (0, None))
-        # A last batch that is a little short is filled up, which costs less than compiling again.
-        reuse = compiled and 0.8 * size <= len(rows) <= size <= learnt.room.size
-        rows = np.resize(rows, size) if reuse else rows
+        if compiled:  # a last batch that is a little short is filled up, not compiled anew
+            even = math.ceil(workload / max(round(workload / len(rows)), 1))
+            if len(rows) < even <= min(1.25 * len(rows), learnt.room.size):
+                rows = np.resize(rows, even)
+        kind = (len(rows), references.shape[1:], references.stride(), protocol.momentum, bounds)
         begun = torch.from_numpy(progress.stimuli[rows])
         descent = Descent(network, references[rows.tolist()], begun, protocol.momentum, bounds)
         descent.state.velocity.copy_(torch.from_numpy(progress.velocity[rows]))
-        if reuse and function:
-            descent.function = function
+        if compiled and kind in learnt.steps:
+            descent.function = learnt.steps[kind]
         elif compiled:
             descent.compile()
-            learnt.steps[kind] = (len(rows), descent.function)
+            learnt.steps[kind] = descent.function
         return descent
 
     def descend(rows: np.ndarray) -> None:
@@ -138,6 +139,10 @@ def synthesize(
             with learnt.room.attempt(len(abreast)) as count:
                 descend(abreast[:count])
     return progress.stimuli, progress.history.T
+
+
+def _compiles(network: Network, device: torch.device, image_steps: int) -> bool:
+    return device.type == "cuda" and network.form == "folded" and image_steps >= COMPILE_FROM
 
 
 def _repeatable_attention(device: torch.device) -> Any:
