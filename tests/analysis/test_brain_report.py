@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -68,7 +69,7 @@ def test_a_report_relates_measured_and_published_scores_to_the_proxy(
     recordings.write(tmp_path / "fmri", files, responses, "A1", participant=[*"aabb"])
     monkeypatch.setattr(brain, "time_averaged", lambda *_: features)
     settings = {"brain.recordings": str(tmp_path / "fmri"), "brain.stages": "depth1"}
-    planted.run(["conv", "coarse"], settings, benchmarks="brain", data=blobs, out=out)
+    results = planted.run(["conv", "coarse"], settings, benchmarks="brain", data=blobs, out=out)
     (table := tmp_path / "theirs.csv").write_text(
         "Model;Region;Score;Best stage;Weights;Date\n"
         f"net <b>;IT;0,5;stem;{finished.board.subjects['conv'].key};2022-10-26\n"
@@ -85,7 +86,7 @@ def test_a_report_relates_measured_and_published_scores_to_the_proxy(
     assert "Too few models: 2" in section.findings[0]
     assert any("date 2022-10-26" in finding for finding in section.findings)
     assert "net <b>" not in report.page.read_text()
-    assert "0 images" not in report.page.read_text() + (out / "leaderboard.html").read_text()
+    assert not re.search(r"\b0 images", report.page.read_text() + results.page.read_text())
 
 
 @pytest.mark.parametrize(
