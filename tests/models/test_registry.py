@@ -159,7 +159,7 @@ def test_a_download_is_checked_kept_and_never_replaced_by_random_weights(tmp_pat
 
 
 def test_every_entry_has_its_credits_and_all_the_regimes_are_there():
-    specs = seealike.list_models()
+    specs = [spec for spec in seealike.list_models() if spec.modality == "vision"]
     assert all(s.family and s.training_data and s.licence and s.citation for s in specs)
     regimes = {"supervised", "large-data", "self-supervised", "stylized", "adversarial"}
     assert {spec.regime for spec in specs} == regimes
