@@ -67,7 +67,9 @@ def chunks_of(shard, units, chunk, steps):
         def compute(batch):
             return pd.DataFrame({"unit": batch})
 
-        return lambda: job.rows("", name, units, compute, chunk=chunk, key=str, fetch=str)
+        return lambda: job.rows(
+            "", name, units, compute, chunk=chunk, key=str, fetch=str, noun="unit"
+        )
 
     try:
         job.each(step(name) for name in range(steps))
