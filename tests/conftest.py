@@ -107,5 +107,5 @@ def heard(pitches, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def mixtures(tmp_path_factory):
-    """120 pictures of squares in four colours, which are the concepts. The commonest is the class."""
+    """120 pictures of squares in four colours, the concepts. The commonest is the class."""
     return planted.write_mixtures(tmp_path_factory.mktemp("data") / "mixtures")

@@ -61,7 +61,7 @@ def listener_c():
 
 def small_coch():
     """Untrained, on the cochleagram."""
-    net = nn.Sequential(nn.AvgPool2d((8, 390)), nn.BatchNorm2d(1), nn.Flatten(), nn.Linear(26, 4))
+    net = nn.Sequential(nn.AvgPool2d((8, 390)), nn.Flatten(), nn.LayerNorm(26), nn.Linear(26, 4))
     stages = {"cochleagram": "0:input"}
     return seealike.Model(net, front_end="cochleagram", classes=tuple(PITCHES), stages=stages)
 

@@ -89,6 +89,7 @@ def test_check_takes_an_audio_model(pitches):
 )
 def test_words_are_learnt_in_noise_and_under_attack(pitches, tmp_path, settings):
     quick = {"model": f"{tones.__file__}:small_coch", "epochs": 4, "batch": 8, "optimizer": "adamw"}
+    quick |= {"learning_rate": 0.05, "decay_at": 1}
     quick |= {
         "hold_out": "*/speaker[01].wav",
         "snr": "10,20",

@@ -40,7 +40,7 @@ def test_a_short_word_is_centred_in_faint_noise(tmp_path):
     soundfile.write(tmp_path / "a.wav", chord(8000, 0.5), 8000)
     clip = seealike.load_images(tmp_path).items[0].load()
     levels = [sounds.level(part) for part in np.split(clip, [15_000, 25_000])]
-    assert levels == pytest.approx([0.001, 0.1, 0.001], rel=0.03)
+    assert levels == pytest.approx([0.001, 0.1, 0.001], rel=0.08)
 
 
 def test_all_unreadable_sounds_are_named(tmp_path):

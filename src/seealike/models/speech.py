@@ -153,12 +153,14 @@ def from_hub(spec: ModelSpec, download: bool) -> tuple[nn.Module, str]:
             raise SeealikeError(f"{name} is neither Whisper nor a model like wav2vec 2.0.")
         config.mask_time_prob = config.mask_feature_prob = 0  # or it adds an untrained tensor
         kind = hf.AutoModelForSpeechSeq2Seq if is_whisper else hf.AutoModelForCTC
+        # Plain attention is the faster in half precision, and its gradients repeat exactly.
+        options = {"config": config, "attn_implementation": "eager"}
         if download:
-            model, report = kind.from_pretrained(name, config=config, output_loading_info=True)
+            model, report = kind.from_pretrained(name, output_loading_info=True, **options)
             if report["missing_keys"]:
                 raise SeealikeError(f"{name} has no trained head that transcribes.")
         else:
-            model = kind.from_config(config)
+            model = kind.from_config(**options)
         tokenizer = hf.AutoTokenizer.from_pretrained(name)
         extractor = hf.AutoFeatureExtractor.from_pretrained(name)
     except (OSError, ValueError) as error:

@@ -5,19 +5,12 @@ from functools import cache
 import numpy as np
 
 from seealike.core.keys import rng_for
-from seealike.core.media import LENGTH, RATE
+from seealike.core.media import RATE
+from seealike.stimuli.sounds import coloured_noise
 
 LEVEL = 0.05  # the RMS of the calibration noise, of a full scale of 1
 PEAK = 6 * LEVEL  # no sample is ever larger
 WINDOW = RATE // 8  # a sound level meter's "fast"
-
-
-def coloured_noise(rng: np.random.Generator, slope: float = 1) -> np.ndarray:
-    """A clip of RMS 1 whose power is flat from 50 to 500 Hz, and falls above as f ** -slope."""
-    hertz = np.fft.rfftfreq(LENGTH, 1 / RATE)
-    shape = (hertz >= 50) * np.maximum(hertz / 500, 1) ** (-slope / 2)
-    noise = np.fft.irfft(np.fft.rfft(rng.standard_normal(LENGTH)) * shape)
-    return (noise / noise.std()).astype(np.float32)
 
 
 def _ramped(samples: np.ndarray, seconds: float) -> np.ndarray:
@@ -28,7 +21,7 @@ def _ramped(samples: np.ndarray, seconds: float) -> np.ndarray:
 @cache
 def calibration() -> np.ndarray:
     """Noise with about the spectrum of speech."""
-    return _ramped(LEVEL * coloured_noise(rng_for("calibration"), slope=2), 0.05)
+    return _ramped(LEVEL * coloured_noise(rng_for("calibration")), 0.05)
 
 
 def loudest(clip: np.ndarray) -> np.ndarray:

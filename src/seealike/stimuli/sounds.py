@@ -51,6 +51,17 @@ def decode(path: Path, middle: int | None = LENGTH) -> np.ndarray:
     return (samples * RMS / level(samples)).astype(np.float32)
 
 
+def coloured_noise(rng: np.random.Generator, slope: float = 2) -> np.ndarray:
+    """A clip of RMS 1 whose power is flat from 50 to 500 Hz, and falls above as f ** -slope.
+
+    The default is about the spectrum of speech.
+    """
+    hertz = np.fft.rfftfreq(LENGTH, 1 / RATE)
+    shape = (hertz >= 50) * np.maximum(hertz / 500, 1) ** (-slope / 2)
+    noise = np.fft.irfft(np.fft.rfft(rng.standard_normal(LENGTH)) * shape)
+    return (noise / noise.std()).astype(np.float32)
+
+
 def placed(samples: np.ndarray, rng: np.random.Generator, shift: int = 0) -> np.ndarray:
     """LENGTH samples, with these in the middle.
 
@@ -59,7 +70,7 @@ def placed(samples: np.ndarray, rng: np.random.Generator, shift: int = 0) -> np.
     """
     if len(samples) == LENGTH:
         return np.roll(samples, shift)
-    clip, start = FLOOR * rng.standard_normal(LENGTH, np.float32), (LENGTH - len(samples)) // 2
+    clip, start = FLOOR * coloured_noise(rng), (LENGTH - len(samples)) // 2
     clip[start : start + len(samples)] += samples
     return np.roll(clip, shift)
 

@@ -11,7 +11,6 @@ from torch import Tensor
 from seealike.core.media import LENGTH, RATE
 from seealike.methods.training.sources import Source
 from seealike.stimuli import sounds
-from seealike.stimuli.playback import coloured_noise
 
 SHIFT = RATE // 5  # samples, either way, by which a word that has room is moved
 
@@ -41,7 +40,7 @@ class Words(Source):
     def _noise(self, rng: np.random.Generator) -> np.ndarray:
         """A clip of RMS 1."""
         if not self.noises:
-            return coloured_noise(rng, rng.uniform(0, 2))
+            return sounds.coloured_noise(rng, rng.uniform(0, 2))
         noise = sounds.decode(self.noises[int(rng.integers(len(self.noises)))], 5 * LENGTH)
         start = rng.integers(max(len(noise) - LENGTH, 0) + 1)
         noise = np.resize(noise[start:], LENGTH)
