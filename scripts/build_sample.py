@@ -16,7 +16,7 @@ from PIL import Image
 
 from seealike.core.keys import rng_for
 from seealike.core.labels import display, wnids_of
-from seealike.stimuli.images import SIZE
+from seealike.core.media import SIZE
 
 SEED = 0
 STAMPS = {

@@ -21,12 +21,12 @@ def test_metamers_of_tones_are_accepted_saved_losslessly_and_recognised(heard):
     rows, store = heard.measures("metamers"), Store(heard.page.parent)
     assert rows["accepted"].all() and not rows["copy"].any()
 
-    rate, samples = wavfile.read(path := store.image_path(rows["stimulus"][0]))
+    rate, samples = wavfile.read(path := store.stimulus_path(rows["stimulus"][0]))
     assert (rate, samples.dtype, samples.shape, path.suffix) == (20_000, "f4", (40_000,), ".wav")
     import torch
 
     a, b = tones.filter_bank().cut("stem")(
-        torch.tensor(np.stack([store.image(rows["source"][0]), samples]))
+        torch.tensor(np.stack([store.stimulus(rows["source"][0]), samples]))
     )
     assert rows["error"][0] == pytest.approx(((a - b).norm() / a.norm()).item(), rel=1e-3)
 

@@ -150,7 +150,7 @@ def test_textures_keep_the_colour_lose_the_layout_and_go_into_a_study(layouts, t
     store = Store(tmp_path / "out")
     result = next(r for r in store.results() if r.benchmark == "scrambling")
     offers = Scrambling(**result.settings).offers(result, store.tables(result), store)
-    offered = {store.save_image(o.pixels()) for o in offers if o.stimulus.condition == "texture"}
+    offered = {store.save_stimulus(o.pixels()) for o in offers if o.stimulus.condition == "texture"}
     assert offered == set(shown["stimulus"])
 
 

@@ -17,8 +17,8 @@ import tones
 from seealike.core.errors import SeealikeError
 from seealike.human_studies.entry import Entry
 from seealike.stimuli import playback
-from seealike.store.pictures import Pictures
 from seealike.store.sessions import StudyFolder
+from seealike.store.stimuli import Stimuli
 from window import Participant, virtual_screen
 
 SMALL = {"practice": 1, "screening": 2, "catch": 2, "blocks": 1, "pause_ms": 0, "feedback_ms": 50}
@@ -65,7 +65,7 @@ def test_loudspeakers_end_the_session_before_any_word(results):
     study = plan(results)
 
     def softest_in_the_room(trial):
-        summed = Pictures(study).image(trial.stimulus.key).sum(1)
+        summed = Stimuli(study).stimulus(trial.stimulus.key).sum(1)
         return str(
             np.argmin([np.abs(summed[s : s + 20_000]).max() for s in (0, 30_000, 60_000)]) + 1
         )
@@ -154,7 +154,7 @@ def test_in_real_psychopy_the_planned_clip_and_the_antiphase_tone_are_played(
     (session,) = folder.sessions()
     assert list(session.trials()["response"][1:]) == ["peep", "hum"]
     left, right = np.fromfile(recording, "f4", recording.stat().st_size // 8 * 2).reshape(-1, 2).T
-    clips = [Pictures(study).image(key) for key in session.trials()["stimulus"][1:]]
+    clips = [Stimuli(study).stimulus(key) for key in session.trials()["stimulus"][1:]]
     for sound in (playback.calibration(), *(playback.levelled(clip)[0] for clip in clips)):
         likeness, gain = occurrences(left, sound)
         assert likeness > 0.9 and gain == pytest.approx(1, abs=0.15)

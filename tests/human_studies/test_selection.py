@@ -53,10 +53,10 @@ def test_probes_are_held_out_seen_once_and_their_rows_are_balanced(results):
 
 def test_the_right_row_shows_the_probes_planted_colour(results):
     study = plan(results, conditions="*/nmf")
-    pictures = seealike.store.pictures.Pictures(study)
+    pictures = seealike.store.stimuli.Stimuli(study)
 
     def colour(key):
-        pixels = pictures.image(key)
+        pixels = pictures.stimulus(key)
         return max(planted.COLOURS, key=lambda c: (pixels == planted.COLOURS[c]).all(-1).sum())
 
     for s in StudyFolder(study).study.stimuli:

@@ -14,11 +14,11 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (224, 224, 3), np.uint8)
 
 def test_a_stimulus_comes_back_exactly_and_a_jpeg_copy_is_refused(tmp_path):
     store = Store(tmp_path, create=True)
-    key = store.save_image(PIXELS)
-    assert np.array_equal(store.image(key), PIXELS)
-    Image.fromarray(PIXELS).save(store.image_path(key), "JPEG", quality=100)
+    key = store.save_stimulus(PIXELS)
+    assert np.array_equal(store.stimulus(key), PIXELS)
+    Image.fromarray(PIXELS).save(store.stimulus_path(key), "JPEG", quality=100)
     with pytest.raises(SeealikeError, match=f"{key}.png is damaged"):
-        store.image(key)
+        store.stimulus(key)
 
 
 def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from PIL import Image
 
 from seealike.stimuli.playback import levelled
-from seealike.store.pictures import wav_bytes
+from seealike.store.stimuli import wav_bytes
 
 
 def data_uri(data: bytes, kind: str) -> str:

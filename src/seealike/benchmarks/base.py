@@ -33,7 +33,7 @@ class Headline:
     def grounds(self) -> str:
         """What a sentence about this metric must add, unless people answered."""
         clauses = {"human": "", "proxy": ", as judged by other models rather than people"}
-        return clauses.get(self.evidence, ", a measure in which no people took part")
+        return clauses.get(self.evidence, ", a measure in which no people judged the stimuli")
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ class Behavior(Benchmark):
             people = f"; {theirs.sum()} of {len(theirs)} people right" if len(theirs) else ""
             caption = f"{trial['target']}: {trial['response']}{people}"
             ok = trial["response"] == trial["target"]
-            pictures.append(Picture(caption, store.image(example["picture"]), ok))
+            pictures.append(Picture(caption, store.stimulus(example["picture"]), ok))
         yield pictures
 
     def exports(self, result: Result, store: Store) -> dict[str, pd.DataFrame]:

@@ -23,8 +23,9 @@ from PIL import Image
 
 from seealike.core.errors import SeealikeError, describe
 from seealike.core.keys import digest, digest_array
+from seealike.core.media import SIZE
 from seealike.core.progress import log
-from seealike.stimuli.images import SIZE, decode
+from seealike.stimuli.images import decode
 from seealike.stimuli.recordings import Recordings
 
 try:

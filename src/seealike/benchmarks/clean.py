@@ -54,7 +54,9 @@ class Clean(Benchmark):
         yield Score("accuracy", accuracy, chance=1 / scoring.result.choices)
 
     def offers(self, result: Result, tables: Tables, store: Store) -> Iterator[Offer]:
-        return (offer(t, partial(store.image, t.stimulus)) for t in tables["trials"].itertuples())
+        return (
+            offer(t, partial(store.stimulus, t.stimulus)) for t in tables["trials"].itertuples()
+        )
 
     def describe(self, results: Sequence[Result]) -> str:
         if results and results[0].data.modality == "audio":

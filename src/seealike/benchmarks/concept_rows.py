@@ -65,7 +65,7 @@ def measure_class(
     concepts = pd.concat(pictures, ignore_index=True)
     used = (item for item in (*learner.items, *division.held) if item.id in set(concepts["item"]))
     concepts["picture"] = concepts["item"].map(
-        {i.id: job.store.save_image(i.pixels()) for i in used}
+        {i.id: job.store.save_stimulus(i.pixels()) for i in used}
     )
     return {
         "measures": pd.concat(measures, ignore_index=True),

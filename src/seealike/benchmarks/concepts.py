@@ -108,7 +108,7 @@ class Concepts(Benchmark):
             return rows.assign(unit=_key(division), target=division.held[0].label)
 
         def usable(rows: pd.DataFrame) -> list[bool]:
-            return [all(map(job.store.has_image, rows["picture"].dropna().unique()))] * len(rows)
+            return [all(map(job.store.has_stimulus, rows["picture"].dropna().unique()))] * len(rows)
 
         recipe = self.model_dump(include={"concepts", "counts", "reducers", "prototypes", "seeds"})
         where = (str(split.site), split.site.calls)
@@ -243,4 +243,4 @@ def question_key(probe: Any) -> str:
 def pictures_of(rows: pd.DataFrame, store: Store) -> list[np.ndarray]:
     """Rows of one concept from the table `concepts`, highlighted."""
     maps = np.array([row.map.reshape(row.map_rows, -1) for row in rows.itertuples()])
-    return highlighted(list(map(store.image, rows["picture"])), maps, rows["condition"].iloc[0])
+    return highlighted(list(map(store.stimulus, rows["picture"])), maps, rows["condition"].iloc[0])

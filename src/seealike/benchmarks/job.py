@@ -200,7 +200,7 @@ class Job:
     def keep_for_studies(self, items: Sequence[Item]) -> None:
         """Keep all the source items, if people could be asked about them."""
         for item in items if self.data.space == "categories16" or self.data.vocabulary else ():
-            self.store.save_image(item.load())
+            self.store.save_stimulus(item.load())
 
     def examples(self, items: Sequence[Item], view: View = "square") -> list[dict[str, Any]]:
         """Keep the first source images in the folder, so that a page needs no data set."""
@@ -210,7 +210,7 @@ class Job:
                 "content": item.content,
                 "label": display(item.label),
                 "boxes": item.boxes,
-                "picture": self.store.save_image(item.pixels(view)),
+                "picture": self.store.save_stimulus(item.pixels(view)),
             }
             for item in items[:EXAMPLES]
         ]

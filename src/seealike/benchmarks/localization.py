@@ -12,10 +12,10 @@ from seealike.benchmarks.base import Benchmark, Headline, Measured, Picture, Plo
 from seealike.benchmarks.job import Job
 from seealike.core.errors import Unsupported
 from seealike.core.keys import digest
+from seealike.core.media import SIZE
 from seealike.core.records import Estimate, Result, Score
 from seealike.methods import score_maps
 from seealike.stats.bootstrap import proportion, tuned_proportion
-from seealike.stimuli.images import SIZE
 from seealike.stimuli.sets import Item, StimulusSet
 from seealike.store.store import Store, Tables
 
@@ -172,7 +172,7 @@ class Localization(Benchmark):
             row = rows.loc[example["item"]]
             scores = score_maps.score_map(row["map"].reshape(row["map_rows"], -1))
             heat = colormaps["inferno"](scores, bytes=True)[..., :3]
-            picture = Image.fromarray(store.image(example["picture"]) // 2 + heat // 2)
+            picture = Image.fromarray(store.stimulus(example["picture"]) // 2 + heat // 2)
             for box in example["boxes"]:
                 ImageDraw.Draw(picture).rectangle(box, outline="white", width=2)
             pictures.append(Picture(example["label"], np.asarray(picture)))

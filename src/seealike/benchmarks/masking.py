@@ -25,11 +25,11 @@ from seealike.benchmarks.base import (
 from seealike.benchmarks.job import Job
 from seealike.core.errors import Unsupported
 from seealike.core.labels import display, fold
+from seealike.core.media import SIZE
 from seealike.core.records import Estimate, Result, Score
 from seealike.core.settings import Several
 from seealike.methods.masking import Fill, Masker, cell_sums, most_important_first, spaced_cells
 from seealike.stats.bootstrap import by_item, percentile, undefined
-from seealike.stimuli.images import SIZE
 from seealike.stimuli.sets import Item
 from seealike.store.store import Store, Tables
 
@@ -290,7 +290,7 @@ class Masking(Benchmark):
         usual = {"intact", *(f"{r}/{count}" for r in ("random", "occlusion") for count in counts)}
 
         def pixels(item: str, row: int) -> np.ndarray:
-            return Masker(store.image(sources[item]), self.cell, self.fill)(cells[row])
+            return Masker(store.stimulus(sources[item]), self.cell, self.fill)(cells[row])
 
         for trial in trials.itertuples():
             yield offer(trial, partial(pixels, trial.item, trial.Index), trial.condition in usual)
@@ -316,7 +316,7 @@ class Masking(Benchmark):
         trials, cells = tables["trials"], tables["measures"]["cells"]
         ends = ["intact", *(f"{ranking}/{self.levels[-1]}" for ranking in self.rankings)]
         for example in result.notes["examples"]:
-            masker = Masker(store.image(example["picture"]), self.cell, self.fill)
+            masker = Masker(store.stimulus(example["picture"]), self.cell, self.fill)
             shown = trials[(trials["item"] == example["item"]) & trials["condition"].isin(ends)]
             yield [
                 Picture(

@@ -51,7 +51,9 @@ class StageMetamers:
                 len(items),
                 BOUNDS[job.data.modality],
             )
-            keys = [store.save_image(_as_saved(x)) if np.isfinite(x).all() else "" for x in results]
+            keys = [
+                store.save_stimulus(_as_saved(x)) if np.isfinite(x).all() else "" for x in results
+            ]
             rows = {"unit": units, "stimulus": keys, "history": list(history)}
             return pd.DataFrame(rows).assign(path=str(network()))
 
@@ -62,7 +64,7 @@ class StageMetamers:
             compute,
             chunk=engine.batch,
             key=attrgetter("content"),
-            usable=lambda rows: [not key or store.has_image(key) for key in rows["stimulus"]],
+            usable=lambda rows: [not key or store.has_stimulus(key) for key in rows["stimulus"]],
             cost=max(protocol.steps, 1),
         )
         return rows.set_index("unit").loc[[item.content for item in items]].reset_index(drop=True)
@@ -90,7 +92,7 @@ class StageMetamers:
 
         def compute(batch: list[tuple[Item, str]]) -> pd.DataFrame:
             sources = [item.load() for item, _ in batch]
-            metamers = [job.store.image(stimulus) for _, stimulus in batch]
+            metamers = [job.store.stimulus(stimulus) for _, stimulus in batch]
             both = (engine.activations(images, self.site) for images in (sources, metamers))
             rows = pd.DataFrame([similarity(*pair) for pair in zip(*both, strict=True)])
             return rows.assign(
@@ -116,7 +118,7 @@ class StageMetamers:
             item=[item.id for item in items],
             file=[item.name for item in items],
             target=[item.label for item in items],
-            source=[self.job.store.save_image(item.load()) for item in items],
+            source=[self.job.store.save_stimulus(item.load()) for item in items],
             stage=self.stage,
             null_pairs=len(null_items) * (len(null_items) - 1) // 2,
             **{f"null_{measure}": value for measure, value in null.items()},

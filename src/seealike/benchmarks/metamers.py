@@ -119,12 +119,9 @@ class Metamers(Benchmark):
 
         items, null = self.select(job.data), self.null_items(job.data)
         sites = dict(map(job.engine.model.stage, self.stage_names(job)))
-        verdicts = [
-            StageMetamers(job, stage, site, self.version).verdicts(
-                items, null, self.recipe, half=self.precision == "auto"
-            )
-            for stage, site in sites.items()
-        ]
+        stages = (StageMetamers(job, stage, site, self.version) for stage, site in sites.items())
+        half = self.precision == "auto"
+        verdicts = job.each(partial(s.verdicts, items, null, self.recipe, half) for s in stages)
         notes: dict[str, Any] = {
             "stages": {name: str(site) for name, site in sites.items()},
             "null": len(null),
@@ -133,7 +130,9 @@ class Metamers(Benchmark):
         if job.data.modality == "audio":  # drawn now, since a page is written without torch
             shown = rows[rows["item"].isin(rows["item"].unique()[:EXAMPLES])]
             keys, store = sorted({*shown["source"], *shown["stimulus"]} - {""}), job.store
-            notes["pictures"] = {key: store.save_image(picture(store.image(key))) for key in keys}
+            notes["pictures"] = {
+                key: store.save_stimulus(picture(store.stimulus(key))) for key in keys
+            }
         return Measured({"measures": rows}, notes)
 
     def observe(self, results: list[Result], store: Store, start: Callable[[str], Job]) -> None:
@@ -188,7 +187,7 @@ class Metamers(Benchmark):
 
     def offers(self, result: Result, tables: Tables, store: Store) -> Iterator[Offer]:
         trials = panel.stimuli_of(result, tables["measures"]).itertuples()
-        return (offer(trial, partial(store.image, trial.stimulus)) for trial in trials)
+        return (offer(trial, partial(store.stimulus, trial.stimulus)) for trial in trials)
 
     def score_people(self, scoring: Scoring, humans: pd.DataFrame) -> Iterator[Score]:
         result, verdicts, stages = (
@@ -239,9 +238,9 @@ class Metamers(Benchmark):
         rows = tables["measures"]
 
         def picture(caption: str, key: str, ok: bool = True) -> Picture:
-            if is_picture(stimulus := store.image(key)):
+            if is_picture(stimulus := store.stimulus(key)):
                 return Picture(caption, stimulus, ok)
-            return Picture(caption, store.image(result.notes["pictures"][key]), ok, stimulus)
+            return Picture(caption, store.stimulus(result.notes["pictures"][key]), ok, stimulus)
 
         for item in rows["item"].unique()[:EXAMPLES]:
             mine = rows[rows["item"] == item]

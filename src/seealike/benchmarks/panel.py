@@ -71,7 +71,7 @@ def _responses(job: Job, stimuli: Sequence[str], version: int) -> pd.Series:
     """The observer's answer to each saved file, by the metamer paper's largest-logit rule."""
 
     def compute(keys: list[str]) -> pd.DataFrame:
-        logits = job.engine.logits(map(job.store.image, keys))
+        logits = job.engine.logits(map(job.store.stimulus, keys))
         return pd.DataFrame({"unit": keys, "response": job.readout.decide(logits, "max")})
 
     task = job.task("recognition", version, job.data.space)

@@ -10,10 +10,10 @@ from pydantic import PositiveInt, field_validator
 from seealike.benchmarks.base import Benchmark, Headline, Measured, Plot, Scoring, Speed
 from seealike.benchmarks.job import Job
 from seealike.core.errors import Unsupported
+from seealike.core.media import SIZE
 from seealike.core.records import Result, Score
 from seealike.core.settings import Several
 from seealike.methods.budgets import NAMES, Budget, spell
-from seealike.stimuli.images import SIZE
 from seealike.stimuli.sets import Item
 
 GUIDED = 0.8  # the share of images on which the gradient must be sound

@@ -28,13 +28,13 @@ from seealike.benchmarks.job import Job
 from seealike.core.errors import SeealikeError
 from seealike.core.keys import digest, rng_for
 from seealike.core.labels import display
+from seealike.core.media import SIZE
 from seealike.core.records import Estimate, Result, Score
 from seealike.core.settings import Several
 from seealike.methods.protocols import Protocol
 from seealike.methods.scrambling import draw_seams, scramble_phase, shuffle_tiles
 from seealike.stats.bootstrap import by_item, percentile, undefined
 from seealike.stats.chance import near_chance
-from seealike.stimuli.images import SIZE
 from seealike.stimuli.sets import Item
 from seealike.store.store import Store, Tables
 
@@ -115,7 +115,7 @@ class Scrambling(Benchmark):
 
         def compute(batch: list[Item]) -> pd.DataFrame:
             sources = [item.pixels() for item in batch]
-            textures = [job.store.image(keys[item]) for item in batch]
+            textures = [job.store.stimulus(keys[item]) for item in batch]
             rows, intact = (
                 answers_with_ranks(job, [*zip(batch, repeat("texture"), images)])[0]
                 for images in (textures, sources)
@@ -207,11 +207,11 @@ class Scrambling(Benchmark):
 
         @lru_cache(maxsize=1)
         def shown(item: str) -> dict[str, np.ndarray]:
-            return self.stimuli(store.image(sources[item]), result.seed, contents[item])
+            return self.stimuli(store.stimulus(sources[item]), result.seed, contents[item])
 
         def pixels(trial: Any) -> np.ndarray:
             if trial.condition == "texture":
-                return store.image(trial.stimulus)
+                return store.stimulus(trial.stimulus)
             return shown(trial.item)[trial.condition]
 
         return (offer(trial, partial(pixels, trial)) for trial in trials.itertuples())
@@ -237,10 +237,10 @@ class Scrambling(Benchmark):
         few = self.model_copy(update={"grids": (grids[0], grid), "phases": (phase,)})
         trials = tables["trials"].set_index(["item", "condition"])
         for example in result.notes["examples"]:
-            shown = few.stimuli(store.image(example["picture"]), result.seed, example["content"])
+            shown = few.stimuli(store.stimulus(example["picture"]), result.seed, example["content"])
             if self.texture:
                 key = trials.loc[example["item"]].loc[["texture"], "stimulus"].iloc[0]
-                shown["texture"] = store.image(key)
+                shown["texture"] = store.stimulus(key)
             answers = trials.loc[example["item"]].loc[list(shown)]
             yield [
                 Picture(f"{name}: {display(response)}", shown[name], response == target)

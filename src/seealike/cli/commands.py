@@ -176,7 +176,7 @@ def data(action: str, names: Sequence[str], out: str = "data", mirror: str = "")
     for folder in seealike.download(names, out, mirror) if action == "download" else names:
         images = seealike.load_images(folder)
         boxed, masked = (
-            sum(bool(getattr(i, part)) for i in images.items) for part in ("boxes", "mask")
+            sum(bool(getattr(i, part)) for i in images.items) for part in ("boxes", "masks")
         )
         print(
             f"{folder}: {len(images.items):,} readable {NOUNS[images.modality]}s, "

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from seealike.core.media import SIZE
 from seealike.core.study import Trial
 from seealike.core.tasks import Categorization
 from seealike.human_studies import timing
@@ -12,7 +13,6 @@ from seealike.human_studies.lab import Lab
 from seealike.human_studies.screens import Screens, noise_mask
 from seealike.human_studies.texts import Texts
 from seealike.human_studies.window import Window
-from seealike.stimuli.images import SIZE
 
 SLOW_MS = (500, 400, 400)  # fixation, image and mask of the first practice trials
 

@@ -13,8 +13,8 @@ from seealike.human_studies.plan_concepts import plan_concepts
 from seealike.human_studies.plan_items import plan_items
 from seealike.human_studies.texts import PRESETS, Texts, preset_texts
 from seealike.store.files import write_atomic
-from seealike.store.pictures import Pictures
 from seealike.store.sessions import StudyFolder
+from seealike.store.stimuli import Stimuli
 from seealike.store.store import Store
 
 
@@ -59,9 +59,9 @@ def plan(
     if texts.parent == PRESETS and (out / "texts.toml").exists():
         Texts(out / "texts.toml", rules)  # it is kept, so it must suit this task
     if isinstance(rules, Selection):
-        study = plan_concepts(rules, Store(stimuli), models, Pictures(out))
+        study = plan_concepts(rules, Store(stimuli), models, Stimuli(out))
     else:
-        study = plan_items(rules, Path(stimuli), benchmark, models, Pictures(out))
+        study = plan_items(rules, Path(stimuli), benchmark, models, Stimuli(out))
     if texts.parent != PRESETS or not (out / "texts.toml").exists():  # spare an edited copy
         write_atomic(out / "texts.toml", read_text(texts).encode())
     if font.is_relative_to(texts.parent):

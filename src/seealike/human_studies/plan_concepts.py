@@ -16,7 +16,7 @@ from seealike.core.study import Option, Stimulus, Study
 from seealike.core.tasks import Selection
 from seealike.human_studies.shapes import SHAPES, shape_picture
 from seealike.human_studies.sources import choose_conditions, scored_results
-from seealike.store.pictures import Pictures
+from seealike.store.stimuli import Stimuli
 from seealike.store.store import Store
 
 PRESENT_FROM = 0.25  # of the prototypes' mean score: below that, a probe's outline means nothing
@@ -29,7 +29,7 @@ class _Deck:
     rows: pd.DataFrame
     rules: Selection
     store: Store
-    out: Pictures
+    out: Stimuli
     _options: dict[int, Option] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -49,7 +49,7 @@ class _Deck:
         if concept not in self._options:
             rows = self._of(concept, "prototype")[: self.rules.prototypes]
             name = f"{display(rows['target'].iloc[0])} {concept + 1}"
-            keys = list(map(self.out.save_image, pictures_of(rows, self.store)))
+            keys = list(map(self.out.save_stimulus, pictures_of(rows, self.store)))
             self._options[concept] = Option(concept=name, pictures=keys)
         return self._options[concept]
 
@@ -71,17 +71,17 @@ class _Deck:
             target=str(place + 1),
             item=row.item,
             group=row.target,
-            probe=self.out.save_image(pictures_of(probe, self.store)[0]),
+            probe=self.out.save_stimulus(pictures_of(probe, self.store)[0]),
             options=list(map(self.option, order)),
         )
 
 
-def _shape_questions(count: int, phase: str, rules: Selection, out: Pictures) -> list[Stimulus]:
+def _shape_questions(count: int, phase: str, rules: Selection, out: Stimuli) -> list[Stimulus]:
     rng, questions = rng_for("shapes", phase, rules.seed), []
     for place in np.resize(rng.permutation(rules.candidates), count):
         names = rng.permutation(list(SHAPES))[: rules.candidates].tolist()
         probe, *keys = (
-            out.save_image(shape_picture(name, rng))
+            out.save_stimulus(shape_picture(name, rng))
             for name in [names[place], *np.repeat(names, rules.prototypes)]
         )
         rows = np.reshape(keys, (rules.candidates, -1)).tolist()
@@ -90,7 +90,7 @@ def _shape_questions(count: int, phase: str, rules: Selection, out: Pictures) ->
     return questions
 
 
-def plan_concepts(rules: Selection, store: Store, models: Sequence[str], out: Pictures) -> Study:
+def plan_concepts(rules: Selection, store: Store, models: Sequence[str], out: Stimuli) -> Study:
     """Over the lists, each condition has each class, candidate and position equally often."""
     results = scored_results(store, rules.task, "", models)
     tables, usual = {}, {}

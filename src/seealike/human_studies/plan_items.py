@@ -22,7 +22,7 @@ from seealike.human_studies.sources import (
     from_results,
 )
 from seealike.stimuli.playback import headphone_tones
-from seealike.store.pictures import Pictures
+from seealike.store.stimuli import Stimuli
 from seealike.store.store import Store
 
 
@@ -91,10 +91,10 @@ def _lists(
     return lists
 
 
-def _headphone_check(rules: Listening, pictures: Pictures) -> list[Stimulus]:
+def _headphone_check(rules: Listening, pictures: Stimuli) -> list[Stimulus]:
     rng = rng_for("headphones", rules.seed)
     return [
-        Stimulus(key=pictures.save_image(headphone_tones(place, rng)), target=str(place + 1))
+        Stimulus(key=pictures.save_stimulus(headphone_tones(place, rng)), target=str(place + 1))
         for place in rng.permutation(np.arange(rules.headphones) % 3).tolist()
     ]
 
@@ -104,7 +104,7 @@ def plan_items(
     stimuli: Path,
     benchmark: str,
     models: Sequence[str],
-    pictures: Pictures,
+    pictures: Stimuli,
 ) -> Study:
     if Path(stimuli, "seealike.json").is_file():
         source = from_results(Store(stimuli), rules.task, benchmark, models)
@@ -125,7 +125,7 @@ def plan_items(
         raise SeealikeError(f"{stimuli} has images of one name, category and condition.")
 
     for offer in sorted([*shown, *others], key=lambda offer: offer.stimulus.item):
-        if pictures.save_image(offer.pixels()) != offer.stimulus.key:
+        if pictures.save_stimulus(offer.pixels()) != offer.stimulus.key:
             raise SeealikeError(
                 f"A stimulus of '{offer.stimulus.condition}' came out differently here than when "
                 "the models saw it. Plan on the machine that ran them."
@@ -140,7 +140,7 @@ def plan_items(
             )
     else:
         names = [CATEGORIES[index % 16] for index in range(rules.catch)]
-        catch = [Stimulus(key=pictures.save_image(np.asarray(icon(c))), target=c) for c in names]
+        catch = [Stimulus(key=pictures.save_stimulus(np.asarray(icon(c))), target=c) for c in names]
     return Study(
         protocol=rules.model_copy(update={"practice_data": ""}),
         benchmark=source.benchmark,

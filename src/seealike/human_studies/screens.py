@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw
 
+from seealike.core.media import SIZE
 from seealike.core.tasks import Categorization
 from seealike.human_studies.pages import RIGHT, WRONG, Pages
 from seealike.human_studies.texts import Texts
-from seealike.stimuli.images import SIZE
 
 ICONS = Path(__file__).with_name("icons")
 BUTTON, GAP = 129, 10  # pixels, as in Geirhos et al. (2018)

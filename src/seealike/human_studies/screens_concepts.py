@@ -6,11 +6,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from seealike.core.errors import SeealikeError
+from seealike.core.media import SIZE
 from seealike.core.study import Stimulus
 from seealike.core.tasks import SCALE, Selection
 from seealike.human_studies.pages import Box, Pages, number_at
 from seealike.human_studies.texts import Texts
-from seealike.stimuli.images import SIZE
 
 Colour = tuple[int, int, int]
 SMALLEST = 64  # pixels of a prototype

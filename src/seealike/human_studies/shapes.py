@@ -6,8 +6,8 @@ They are drawn, not taken from a model, so their feedback teaches nothing about 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from seealike.core.media import SIZE
 from seealike.methods.highlight import highlight
-from seealike.stimuli.images import SIZE
 
 # A colour and corners each; negative for a star. Either alone tells them apart.
 SHAPES = {

@@ -14,8 +14,8 @@ from seealike.core.study import Study, Trial
 from seealike.core.tasks import SCALE, Selection
 from seealike.human_studies.conduct import conduct, enrol
 from seealike.human_studies.texts import Texts
-from seealike.store.pictures import Pictures
 from seealike.store.sessions import INCLUDED, StudyFolder
+from seealike.store.stimuli import Stimuli
 
 OBSERVERS = ("convnext_tiny.fb_in1k", "swin_tiny_patch4_window7_224.ms_in1k", "densenet121.tv_in1k")
 LISTENERS = ("facebook/wav2vec2-base-960h", "openai/whisper-tiny")
@@ -68,7 +68,7 @@ def _model_answers(name: str, folder: StudyFolder) -> dict[str, str]:
     model.listen_for(study.vocabulary)
     stimuli = [*study.stimuli, *study.practice, *study.screening]
     keys = sorted({key for stimulus in stimuli for key in stimulus.files})
-    logits = Engine(model).logits(map(Pictures(folder.root).image, keys))
+    logits = Engine(model).logits(map(Stimuli(folder.root).stimulus, keys))
     if not isinstance(study.protocol, Selection):
         space: Space = "own" if study.vocabulary else "categories16"
         answers = Readout(model.classes, space).decide(logits).tolist()

@@ -19,16 +19,18 @@ from seealike.human_studies.lab_words import WordLab
 from seealike.human_studies.texts import Texts
 from seealike.human_studies.window import Window
 from seealike.store.files import Damaged
-from seealike.store.pictures import Pictures
 from seealike.store.sessions import Session, StudyFolder
+from seealike.store.stimuli import Stimuli
 
 FREE_BYTES = 20_000_000
 
 
 def _preload(folder: StudyFolder, list_number: int) -> dict[str, np.ndarray]:
-    pictures, trials = Pictures(folder.root), folder.study.trials(list_number, "")
+    pictures, trials = Stimuli(folder.root), folder.study.trials(list_number, "")
     try:
-        return {key: pictures.image(key) for key in {k for t in trials for k in t.stimulus.files}}
+        return {
+            key: pictures.stimulus(key) for key in {k for t in trials for k in t.stimulus.files}
+        }
     except Damaged as error:
         raise SeealikeError(f"{error.path} is damaged or missing. Copy it again.") from None
 

@@ -11,12 +11,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from seealike.core.errors import SeealikeError, Unsupported
+from seealike.core.media import SIZE
 from seealike.models import graph
 from seealike.models.bagnet import STRIDE, BagNet
 from seealike.models.engine import Engine
 from seealike.models.hardware import exact
 from seealike.models.hooks import Cut, Site
-from seealike.models.model import SIZE, Model
+from seealike.models.model import Model
 
 TOP = Site("layer4")
 ROWS_AT_ONCE = 112  # of the stride-1 map, whose 2,048 features a pixel take much memory

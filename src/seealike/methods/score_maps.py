@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from seealike.stimuli.images import SIZE
+from seealike.core.media import SIZE
 
 BIN_EDGES = np.r_[np.arange(0, 1, 0.001), 1, 2]  # a score of exactly 1 has its own bin
 

@@ -209,7 +209,11 @@ class Anatomy:
 
     def default_stages(self) -> dict[str, Site]:
         """The roles under the network's own names; a ResNet's under the metamer paper's."""
-        names = {role: site.module for role, site in self.roles.items() if "depth" in role}
+        names = {
+            role: site.module.removeprefix("body.net.")
+            for role, site in self.roles.items()
+            if "depth" in role
+        }
         if all(names.get(f"depth{i}", "").split(".")[-1] == f"layer{i}" for i in range(1, 5)):
             names = {f"depth{i}": f"layer{i}" for i in range(1, 5)}
             names |= {"stem": "conv1_relu1", "pooled": "avgpool"}

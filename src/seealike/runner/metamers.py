@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from seealike.benchmarks.job import Job
 from seealike.benchmarks.metamers import Metamers
+from seealike.core.media import SIZE
 from seealike.core.text import csv_bytes
-from seealike.stimuli.images import SIZE
 from seealike.store.files import write_atomic
 from seealike.store.store import Store
 
@@ -25,12 +25,12 @@ def export_metamers(job: Job, benchmark: Metamers) -> pd.DataFrame:
     recipe = f"{job.name}-{benchmark.protocol}-{job.task(benchmark.model_dump(include=RECIPE))[:6]}"
     saved = []
     for row in rows.itertuples():
-        suffix = store.image_path(row.source).suffix
+        suffix = store.stimulus_path(row.source).suffix
         name = f"{_safe(str(Path(row.file).with_suffix('')))}-{row.item[:6]}{suffix}"
         folder = Path("metamers" if row.accepted else "rejected", _safe(recipe), _safe(row.stage))
         saved.append((folder / name).as_posix() if row.stimulus else "")
         if row.stimulus:
-            write_atomic(store.root / saved[-1], store.image_path(row.stimulus).read_bytes())
+            write_atomic(store.root / saved[-1], store.stimulus_path(row.stimulus).read_bytes())
     rows = rows.assign(model=job.name, saved=saved, protocol=benchmark.protocol)
     rows = rows.assign(**vars(benchmark.recipe), seed=job.seed)
     first = ["model", "stage", "file", "saved", "accepted", "failed"]
@@ -67,7 +67,7 @@ def _contact_sheet(rows: pd.DataFrame, store: Store) -> bytes:
         for column, (key, caption, ok) in enumerate(cells):
             x, y = GAP + column * width, GAP + line * height
             if key:
-                sheet.paste(Image.fromarray(picture(store.image(key))), (x, y))
+                sheet.paste(Image.fromarray(picture(store.stimulus(key))), (x, y))
             while font.getlength(caption) > SIZE:
                 caption = caption[:-1]
             draw.text((x, y + SIZE + 2), caption, "black" if ok else "red", font)

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from seealike.core.media import SIZE
 from seealike.core.text import Row
-from seealike.stimuli.images import SIZE, stored_geometry
+from seealike.stimuli.images import stored_geometry
 from seealike.stimuli.sets import Box
 
 COLUMNS = ("file", "x0", "y0", "x1", "y1")

@@ -21,7 +21,7 @@ from seealike.core.keys import digest, digest_bytes
 from seealike.core.progress import log
 from seealike.core.records import Result
 from seealike.store.files import Damaged, write_atomic
-from seealike.store.pictures import Pictures
+from seealike.store.stimuli import Stimuli
 
 FORMAT = 1
 WAITING = ".waiting.json"  # ends the manifest of a result whose shards are not all in
@@ -44,7 +44,7 @@ def _read_table(path: Path) -> pd.DataFrame:
     return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pandas()
 
 
-class Store(Pictures):
+class Store(Stimuli):
     def __init__(self, root: Path | str, create: bool = False) -> None:
         super().__init__(root)
         marker = self.root / "seealike.json"

@@ -1,9 +1,9 @@
 """What a study did, for a methods section."""
 
 from seealike.analysis.report.parts import count
+from seealike.core.media import SIZE
 from seealike.core.study import Study
 from seealike.core.tasks import SCALE, Categorization, Listening, Selection
-from seealike.stimuli.images import SIZE
 
 
 def _categorization(p: Categorization) -> str:

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 from torchvision.transforms import v2
 
+from seealike.core.media import SIZE
 from seealike.methods.training.sources import Source
-from seealike.stimuli.images import SIZE, View, decode, fit
+from seealike.stimuli.images import View, decode, fit
 
 Augmentation = Literal["none", "crop", "resized_crop", "colour"]
 

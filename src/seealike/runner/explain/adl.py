@@ -12,6 +12,7 @@ from torch import nn
 from seealike.benchmarks.base import Picture
 from seealike.core.errors import SeealikeError
 from seealike.core.labels import display
+from seealike.core.media import SIZE
 from seealike.methods.adl import attention, drop_mask
 from seealike.methods.cam import class_maps
 from seealike.methods.highlight import heated
@@ -21,7 +22,6 @@ from seealike.models.loading import load_model
 from seealike.models.trained import RECORD, Record, read_record, record_of
 from seealike.runner.explain.request import Panel, Request
 from seealike.runner.recipe import differences
-from seealike.stimuli.images import SIZE
 
 
 def _control(folder: Path, record: Record) -> Path | None:

@@ -28,41 +28,41 @@ def _read(path: Path) -> np.ndarray:
         return np.asarray(file)
 
 
-class Pictures:
+class Stimuli:
     """The folder `stimuli` of a results folder or of a study."""
 
     def __init__(self, root: Path | str) -> None:
         self.root = Path(root)
 
-    def image_path(self, key: str) -> Path:
+    def stimulus_path(self, key: str) -> Path:
         path = self.root / "stimuli" / key[:2] / f"{key}.wav"
         return path if path.exists() else path.with_suffix(".png")
 
-    def save_image(self, stimulus: np.ndarray) -> str:
+    def save_stimulus(self, stimulus: np.ndarray) -> str:
         """Keep 8-bit pixels or float32 samples under their own key."""
         key = digest_array(stimulus)
-        if self.has_image(key):
+        if self.has_stimulus(key):
             return key
         if is_picture(stimulus):
             Image.fromarray(stimulus).save(file := io.BytesIO(), "PNG", compress_level=3)
-            write_atomic(self.image_path(key), file.getvalue())
+            write_atomic(self.stimulus_path(key), file.getvalue())
         else:
-            write_atomic(self.image_path(key).with_suffix(".wav"), wav_bytes(stimulus))
+            write_atomic(self.stimulus_path(key).with_suffix(".wav"), wav_bytes(stimulus))
         return key
 
-    def image(self, key: str) -> np.ndarray:
+    def stimulus(self, key: str) -> np.ndarray:
         """What was saved. A file that was recompressed, resized or edited is refused."""
         try:
-            stimulus = _read(self.image_path(key))
+            stimulus = _read(self.stimulus_path(key))
         except (OSError, SyntaxError, ValueError, EOFError, struct.error):
-            raise Damaged(self.image_path(key)) from None
+            raise Damaged(self.stimulus_path(key)) from None
         if digest_array(stimulus) != key:
-            raise Damaged(self.image_path(key))
+            raise Damaged(self.stimulus_path(key))
         return stimulus
 
-    def has_image(self, key: str) -> bool:
+    def has_stimulus(self, key: str) -> bool:
         try:
-            self.image(key)
+            self.stimulus(key)
         except Damaged:
             return False
         return True
