@@ -7,6 +7,7 @@ This is the fidelity figure of Zhang et al. (2021), with the baseline of no conc
 """
 
 import argparse
+import textwrap
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -31,7 +32,7 @@ rows = rows[["model", "metric", "reducer", "concepts", "value", "low", "high", "
 with figures.style():
     models, colours = rows.groupby("model"), figures.colours(sorted(set(rows["reducer"])))
     figure = Figure(figsize=(max(3.8 * len(models), 5), 6), layout="constrained")
-    grid, lines = figure.subplots(2, len(models), sharex=True, squeeze=False), {}
+    grid, lines = figure.subplots(2, len(models), sharex=True, sharey="row", squeeze=False), {}
     for column, (model, own) in zip(grid.T, models, strict=True):
         for axes, (metric, label) in zip(column, MEASURES.items(), strict=True):
             for name, line in own[own["metric"] == metric].groupby("reducer"):
@@ -39,8 +40,9 @@ with figures.style():
                 (lines[name],) = axes.plot(x, line["value"], "o-", ms=4, color=colour)
                 axes.fill_between(x, line["low"], line["high"], color=colour, alpha=0.12, lw=0)
             axes.set(ylabel=label)
-        column[0].set(title=model)
-        column[1].set(xlabel="concepts", ylim=(0, None))
+        column[0].set(title=textwrap.fill(model, 34))
+        column[1].set(xlabel="concepts")
+    grid[1, 0].set_ylim(bottom=0)
     figures.legend_below(figure, list(lines.values()), list(lines))
     figures.save(figure, rows, options.out / "concept_fidelity")
 print(rows.pivot_table("value", ["model", "metric", "reducer"], "concepts").round(3).to_string())

@@ -91,6 +91,7 @@ def test_the_model_files(tmp_path):
         ("consistency", "--models 2 --resamples 100", "same values"),
         ("heatmap", "--model bagnet9 --patches 20 --rows 8", "same values"),
         ("nmf", "--model resnet18.a1_in1k --images 8 --concepts 3 --rounds 1", "ratio"),
+        ("audio", "--stages cochleagram --clips 1 --steps 1", "ratio"),
         ("boxes", "--images 3", "same overlaps"),
     ],
 )

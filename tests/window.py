@@ -89,7 +89,8 @@ class Participant:
 
     @cached_property
     def grid(self):
-        return self.screens.framed(self.screens.grid(), "", "").tobytes()
+        buttons = isinstance(self.screens, Screens)
+        return buttons and self.screens.framed(self.screens.grid(), "", "").tobytes()
 
     def __enter__(self):
         return self

@@ -18,9 +18,12 @@ GRACE_S = 5
 class Speaker:
     def __init__(self) -> None:
         try:
+            import psychopy
+
+            # The default library cannot open some stereo outputs.
+            psychopy.prefs.hardware["audioLib"] = ["sounddevice"]
             from psychopy import sound
 
-            sound.Sound.backend = "sounddevice"  # the default one cannot open some stereo outputs
             self._sound = sound.Sound
             self._load(np.zeros(RATE // 10, np.float32))
         except Exception as error:
