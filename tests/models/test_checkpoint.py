@@ -1,6 +1,8 @@
 import argparse
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import timm
@@ -69,6 +71,21 @@ def test_an_entry_can_be_chosen(tmp_path):
         tmp_path, {"state_dict": GOOD, "state_dict_ema": OTHER}, checkpoint_entry="state_dict"
     )
     torch.testing.assert_close(model.net.state_dict(), GOOD)
+
+
+def test_a_trainers_objects_are_passed_over_unbuilt(tmp_path):
+    class Maker:
+        def __reduce__(self):
+            return shutil.copy, (__file__, str(tmp_path / "ran"))
+
+    content = {"model": GOOD, "best": np.float64(0.7), "folder": tmp_path, "hook": Maker()}
+    torch.testing.assert_close(load(tmp_path, content).net.state_dict(), GOOD)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_pickled_network_is_never_passed_over_for_other_weights(tmp_path):
+    with pytest.raises(SeealikeError, match="allow_pickle"):
+        load(tmp_path, {"model": OTHER, "ema": timm.create_model("test_resnet")})
 
 
 class Trap:

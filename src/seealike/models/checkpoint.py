@@ -43,11 +43,13 @@ class _Inert:
 
     def __init__(self, *arguments: object) -> None: ...
 
-    def __setstate__(self, state: object) -> None: ...
+    def __setstate__(self, state: object) -> None:
+        if isinstance(state, dict) and state.get("_parameters"):  # they may be the weights meant
+            raise pickle.UnpicklingError("a whole network")
 
 
-def _read_tensors(path: Path, skip_objects: bool) -> object:
-    """Read without running code. Published files often hold a trainer's objects as well."""
+def _read_tensors(path: Path) -> object:
+    """Read without running code. A trainer's objects, such as its settings, are passed over."""
     allowed: list[Any] = [argparse.Namespace]
     while True:
         try:
@@ -55,22 +57,20 @@ def _read_tensors(path: Path, skip_objects: bool) -> object:
                 return torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
             refused = re.search(r"GLOBAL (\S+) was not an allowed", str(error))
-            if not (skip_objects and refused) or (_Inert, refused[1]) in allowed:
+            if not refused or (_Inert, refused[1]) in allowed:
                 raise
             allowed += [(_Inert, refused[1]), (_Inert, f"builtins.{refused[1]}")]
 
 
-def _read(path: Path, spec: ModelSpec) -> object:
+def _read(path: Path, spec: ModelSpec) -> State:
     if not path.is_file():
         raise SeealikeError(f"There is no checkpoint file {path}.")
     try:
-        if path.suffix == ".safetensors":
+        if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
         if spec.allow_pickle:
-            return torch.load(path, map_location="cpu", weights_only=False)
-        return _read_tensors(
-            path, skip_objects=bool(spec.url) or spec.origin.startswith("seealike:")
-        )
+            return dict(_flatten(torch.load(path, map_location="cpu", weights_only=False)))
+        return dict(_flatten(_read_tensors(path)))
     except pickle.UnpicklingError:
         raise SeealikeError(
             f"{path} is damaged, or holds Python objects that could run code when loaded. Save "
@@ -133,7 +133,7 @@ def load_checkpoint(net: nn.Module, spec: ModelSpec, unused: tuple[str, ...] = (
     Keys that start as one of `unused` may be left over.
     """
     assert spec.checkpoint
-    saved = _without_counters(dict(_flatten(_read(spec.checkpoint.expanduser(), spec))))
+    saved = _without_counters(_read(spec.checkpoint.expanduser(), spec))
     wanted = _without_counters(net.state_dict())
     prefix = _choose(saved, wanted, spec)
     state = {key.removeprefix(prefix): saved[key] for key in saved if key.startswith(prefix)}
