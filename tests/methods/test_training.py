@@ -166,9 +166,9 @@ def test_a_training_resumes_exactly_wherever_it_stops(tmp_path, monkeypatch, opt
     assert len({draw for _, draw in unbroken.seen}) == 36
 
 
-def test_a_diverged_training_stops_and_a_damaged_checkpoint_is_named(tmp_path):
+def test_a_diverged_training_stops_and_a_damaged_checkpoint_is_named(tmp_path, caplog):
     with pytest.raises(SeealikeError, match="diverged"):
         fit(linear(5), Noisy(), tmp_path, learning_rate=1e30, weight_decay=1)
     (tmp_path / "checkpoint").write_bytes(b"half a file")
-    with pytest.raises(SeealikeError, match="is damaged"):
-        fit(linear(5), Noisy(), tmp_path)
+    fit(linear(5), Noisy(), tmp_path)
+    assert "checkpoint is damaged; starting the training again" in caplog.text

@@ -50,7 +50,7 @@ def _merge(session: Session, into: StudyFolder) -> str:
     theirs = session.rows()
     for folder in filter(lambda folder: (folder / "session.json").exists(), copies):
         ours = Session(folder, header, into.study).rows()
-        if ours[: len(theirs)] == theirs or theirs[: len(ours)] == ours:
+        if all(row in ours for row in theirs) or all(row in theirs for row in ours):
             if len(theirs) > len(ours):
                 write_atomic(folder / "trials.jsonl", content)
             write_atomic(folder / "session.json", header.model_dump_json(indent=1).encode())

@@ -124,6 +124,8 @@ def conduct(session: Session, display: Display, texts: Texts) -> None:
             display.say(texts("rest", done=count, total=total))
         answer = display.present(trial, number, rng_for("mask", header.token, number))
         row = {"trial": number, "phase": trial.phase, "stimulus": trial.stimulus.key}
-        session.append(row | answer | {"resumed": bool(done) and number == todo[0][0]})
+        # It may have been seen before: just before an interruption, or where its line is damaged.
+        again = bool(done) and number <= max(done) + 1
+        session.append(row | answer | {"resumed": again})
         display.conclude(trial, answer["response"])
     display.say(texts("goodbye"))

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from seealike.core.errors import SeealikeError
+from seealike.core.seals import unseal_json
 from seealike.core.text import read_text
 from seealike.models.spec import ModelSpec
 
@@ -40,9 +41,9 @@ def read_record(source: str | Path) -> Record | None:
     if not source or not path.is_file():
         return None
     try:
-        record = Record.model_validate_json(read_text(path))
-    except ValidationError:
-        raise SeealikeError(f"{path} is damaged, or not from `seealike train`.") from None
+        record = Record.model_validate(unseal_json(read_text(path)))
+    except ValueError:
+        raise SeealikeError(f"{path} is damaged, edited, or not from `seealike train`.") from None
     if record.format > FORMAT:
         raise SeealikeError(f"{path} has format {record.format}: upgrade seealike to open it.")
     return record

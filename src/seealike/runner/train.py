@@ -14,8 +14,9 @@ import torch
 from filelock import FileLock, Timeout
 
 from seealike.core.errors import SeealikeError, some
-from seealike.core.keys import digest_bytes
+from seealike.core.keys import digest_bytes, digest_file
 from seealike.core.progress import log
+from seealike.core.seals import seal_json
 from seealike.core.text import csv_bytes
 from seealike.methods.training.loop import tensor_bytes
 from seealike.methods.training.team import Team, join
@@ -24,7 +25,7 @@ from seealike.models.trained import RECORD, WEIGHTS, Record, read_record
 from seealike.runner.recipe import Recipe, differences, load_recipe
 from seealike.runner.training import Training
 from seealike.runner.training_data import TrainingData, training_data
-from seealike.store.files import DiskError, write_atomic
+from seealike.store.files import DRAFTS, DiskError, write_atomic
 
 CHECKPOINT, HISTORY = "checkpoint.safetensors", "history.csv"
 
@@ -96,7 +97,9 @@ def train_into(folder: Path, recipe: Recipe, data: TrainingData, team: Team) -> 
         team.gather(lambda: held.enter_context(_locked(folder)) if team.leads else None)
         earlier = team.gather(lambda: _earlier(folder, record))[0]
         if earlier and earlier.weights:
-            log.info("%s is already trained.", folder) if team.leads else None
+            if team.leads:
+                log.info("%s is already trained.", folder)
+                (folder / CHECKPOINT).unlink(missing_ok=True)
             return earlier
         record = earlier or record.model_copy(update={"data": data.about | data.verify(team)})
         trainer = training.trainer(team, folder / CHECKPOINT)
@@ -134,7 +137,7 @@ def train_into(folder: Path, recipe: Recipe, data: TrainingData, team: Team) -> 
 
 
 def _write(folder: Path, record: Record) -> None:
-    write_atomic(folder / RECORD, record.model_dump_json(indent=1).encode())
+    write_atomic(folder / RECORD, seal_json(record.model_dump_json(), indent=1))
 
 
 @contextmanager
@@ -148,6 +151,8 @@ def _locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise DiskError(f"Cannot write {folder}: {error.strerror}.") from None
     try:
+        for draft in folder.glob(DRAFTS):  # a kill can leave one as large as the checkpoint
+            draft.unlink()
         yield
     finally:
         lock.release()
@@ -163,5 +168,10 @@ def _earlier(folder: Path, record: Record) -> Record | None:
     if changed := differences(earlier, record):
         raise SeealikeError(
             f"{folder} holds another training: {some(changed)}. Choose another --out, or delete it."
+        )
+    if earlier.weights and WEIGHTS in work and digest_file(folder / WEIGHTS) != earlier.weights:
+        raise SeealikeError(
+            f"{folder / WEIGHTS} is not the file that was trained. Restore it, or delete it to "
+            "train again."
         )
     return earlier if WEIGHTS in work else earlier.model_copy(update={"weights": ""})

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from seealike.core.errors import SeealikeError
 
+DRAFTS = f".{'[0-9a-f]' * 32}.tmp"  # the pattern of files that are still being written
+
 
 class DiskError(SeealikeError):
     """A file could not be written. No other model would fare better, so the run stops."""

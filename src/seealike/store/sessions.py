@@ -13,7 +13,9 @@ from pydantic import BaseModel, ValidationError
 
 from seealike.core.errors import SeealikeError
 from seealike.core.keys import digest
+from seealike.core.progress import log
 from seealike.core.records import TRIAL_COLUMNS, trial_status
+from seealike.core.seals import seal_json, unseal_json
 from seealike.core.study import Kind, Study
 from seealike.core.tasks import Categorization, Listening, Selection
 from seealike.store.files import DiskError, write_atomic
@@ -47,11 +49,23 @@ class Session:
         rows: dict[int, dict[str, Any]] = {}
         for line in self.log.read_bytes().splitlines() if self.log.exists() else ():
             try:
-                row = json.loads(line)
+                row = unseal_json(line)
                 rows.setdefault(int(row["trial"]), row)
             except (ValueError, KeyError, TypeError):
                 continue
         return list(rows.values())
+
+    def is_damaged(self) -> bool:
+        """Whether a trial that was saved whole can no longer be read."""
+        data, rows = self.log.read_bytes() if self.log.exists() else b"", self.rows()
+        if any(row["trial"] > len(rows) for row in rows):
+            return True
+        *whole, torn = data.split(b"\n")
+        try:
+            unseal_json(whole[-1] if whole and not torn else "{}")
+        except ValueError:
+            return True
+        return False
 
     def append(self, row: dict[str, Any]) -> None:
         """Put one trial on the disk, not just in its cache."""
@@ -59,7 +73,7 @@ class Session:
             with self.log.open("a+b") as file:
                 file.seek(max(file.tell() - 1, 0))
                 torn = file.read(1) not in (b"", b"\n")
-                file.write(b"\n" * torn + json.dumps(row).encode() + b"\n")
+                file.write(b"\n" * torn + seal_json(json.dumps(row)) + b"\n")
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
@@ -86,7 +100,10 @@ class Session:
         rows[["late", "resumed"]] = rows[["late", "resumed"]].eq(True)
         trials = self.planned.merge(rows.astype({"phase": str, "stimulus": str}))
         if len(trials) < len(rows):
-            raise SeealikeError(f"{self.log} has trials that were not planned for this session.")
+            raise SeealikeError(
+                f"{self.log} has trials that were not planned for this session: it, or the "
+                "session.json beside it, is damaged. Restore both, or move their folder."
+            )
         if isinstance(self.study.protocol, Selection):
             for name, column in (("concept", "target"), ("picked", "response")):
                 pairs = zip(trials["options"], trials[column], strict=True)
@@ -165,6 +182,9 @@ class StudyFolder:
     def sessions(self) -> list[Session]:
         """Oldest first."""
         sessions = []
+        for path in self.root.glob("sessions/*/trials.jsonl"):
+            if not path.with_name("session.json").exists():
+                log.warning("%s has no session.json, and is left out. Restore it.", path.parent)
         for path in sorted(self.root.glob("sessions/*/session.json")):
             try:
                 header = Header.model_validate_json(path.read_bytes())
@@ -183,6 +203,10 @@ class StudyFolder:
         found.sort(key=lambda pair: (pair[0].header.started, -len(pair[1])))
         judged, met = [], set()
         for session, trials in found:
+            if session.is_damaged():
+                log.warning(
+                    "%s is damaged: trials are missing. Restore it from a copy.", session.log
+                )
             person = (session.header.kind, session.header.participant.casefold())
             judged.append(
                 (session, trials, "repeated id" if person in met else session.outcome(trials))

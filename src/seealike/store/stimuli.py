@@ -1,7 +1,6 @@
 """Lossless stimuli, kept under the key of their values: pictures as PNG, and sounds as WAV."""
 
 import io
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,10 @@ def _read(path: Path) -> np.ndarray:
     if path.suffix == ".wav":
         from scipy.io import wavfile
 
-        return wavfile.read(path)[1]
+        rate, samples = wavfile.read(io.BytesIO(path.read_bytes()))
+        if (rate, samples.dtype) != (RATE, np.float32):  # the key is of the values alone
+            raise Damaged(path)
+        return samples
     with Image.open(path) as file:
         return np.asarray(file)
 
@@ -54,7 +56,7 @@ class Stimuli:
         """What was saved. A file that was recompressed, resized or edited is refused."""
         try:
             stimulus = _read(self.stimulus_path(key))
-        except (OSError, SyntaxError, ValueError, EOFError, struct.error):
+        except Exception:  # a decoder may raise anything at a damaged file
             raise Damaged(self.stimulus_path(key)) from None
         if digest_array(stimulus) != key:
             raise Damaged(self.stimulus_path(key))

@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import ValidationError
 
 from seealike.core.errors import SeealikeError
 from seealike.core.keys import digest, digest_bytes
 from seealike.core.progress import log
 from seealike.core.records import Result
+from seealike.core.seals import seal_json, unseal_json
 from seealike.store.files import Damaged, write_atomic
 from seealike.store.stimuli import Stimuli
 
@@ -42,6 +42,10 @@ def _read_table(path: Path) -> pd.DataFrame:
     if digest_bytes(data) != path.stem:
         raise Damaged(path)
     return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pandas()
+
+
+def _read_manifest(path: Path) -> Result:
+    return Result.model_validate(unseal_json(path.read_bytes()))
 
 
 class Store(Stimuli):
@@ -71,7 +75,7 @@ class Store(Stimuli):
                 chunks.append(_read_table(path))
             except Damaged:
                 log.warning("%s is damaged; computing its rows again.", path)
-                path.unlink()
+                path.unlink(missing_ok=True)
         return chunks
 
     def checkpoint(self, key: str) -> "Checkpoint":
@@ -86,13 +90,13 @@ class Store(Stimuli):
         if result.status == "incomplete":
             # Under its own name, so that no shard and no merge can put it over a finished one.
             path = path.with_suffix(WAITING)
-        with suppress(OSError, ValidationError):
+        with suppress(OSError, ValueError):
             # Rows that were only looked up keep the record of the device that computed them.
-            old = Result.model_validate_json(path.read_bytes())
+            old = _read_manifest(path)
             if result.tables and result.tables.items() <= old.tables.items():
                 device = {key: old.provenance[key] for key in old.provenance.keys() & {"device"}}
                 result = result.model_copy(update={"provenance": result.provenance | device})
-        write_atomic(path, result.model_dump_json(indent=1).encode())
+        write_atomic(path, seal_json(result.model_dump_json(), indent=1))
         return result
 
     def results(self) -> list[Result]:
@@ -102,8 +106,8 @@ class Store(Stimuli):
             if path.name.endswith(WAITING) and path.with_suffix("").with_suffix(".json").exists():
                 continue
             try:
-                results.append(Result.model_validate_json(path.read_bytes()))
-            except ValidationError:
+                results.append(_read_manifest(path))
+            except ValueError:
                 log.warning("%s is damaged and left out. Repeat its run to restore it.", path)
         return sorted(results, key=lambda result: result.started)
 
@@ -119,12 +123,14 @@ class Checkpoint:
         self.path = path
 
     def load(self) -> dict[str, np.ndarray]:
-        if not self.path.exists():
-            return {}
         try:
-            with np.load(self.path) as arrays:
-                return dict(arrays)
-        except (ValueError, EOFError, zipfile.BadZipFile):
+            data = self.path.read_bytes()
+            if zipfile.ZipFile(io.BytesIO(data)).testzip():
+                raise Damaged(self.path)
+            return dict(np.load(io.BytesIO(data)))
+        except FileNotFoundError:
+            return {}
+        except Exception:  # a parser may raise anything at a damaged file
             log.warning("%s is damaged; starting that batch again.", self.path)
             return {}
 

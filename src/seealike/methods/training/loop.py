@@ -19,6 +19,7 @@ from torch.nn import functional as F
 from seealike.core.errors import SeealikeError
 from seealike.core.keys import rng_for
 from seealike.core.progress import log, progress
+from seealike.core.seals import BLANK, seal_tensors, unseal_tensors
 from seealike.methods.training.plan import Plan
 from seealike.methods.training.sources import Request, Source
 from seealike.methods.training.team import Team
@@ -197,24 +198,25 @@ class Trainer:
         for index, state in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{index}/{name}": t for name, t in state.items()}
         notes = {"step": self.step, "history": self.history, "scaler": self.scaler.state_dict()}
-        write_atomic(
-            self.checkpoint,
-            tensor_bytes(tensors | {"sums": self.sums}, {"notes": json.dumps(notes)}),
-        )
+        data = tensor_bytes(tensors | {"sums": self.sums}, {"notes": json.dumps(notes)} | BLANK)
+        write_atomic(self.checkpoint, seal_tensors(data))
 
     def _resume(self) -> int:
         if not self.checkpoint.exists():
             return 0
         try:
-            with safetensors.safe_open(self.checkpoint, "pt") as file:
-                notes = json.loads(file.metadata()["notes"])
-            tensors = safetensors.torch.load_file(self.checkpoint)
+            notes = json.loads(unseal_tensors(data := self.checkpoint.read_bytes())["notes"])
+        except ValueError:
+            log.warning("%s is damaged; starting the training again.", self.checkpoint)
+            return 0
+        tensors = safetensors.torch.load(data)
+        try:
             self.sums.copy_(tensors.pop("sums"))
             own = {name: tensors.pop(f"network/{name}") for name in self.network.state_dict()}
             self.network.load_state_dict(own)
-        except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError):
+        except (KeyError, RuntimeError):
             raise SeealikeError(
-                f"{self.checkpoint} is damaged, or of another network. Delete it to start again."
+                f"{self.checkpoint} is of another network. Delete it to start again."
             ) from None
         state: dict[int, dict[str, Any]] = {}
         for key, tensor in tensors.items():
