@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from PIL import Image
+from scipy.io import wavfile
 
 
 def write_pictures(folder, count, side=64):
@@ -17,10 +18,10 @@ def write_pictures(folder, count, side=64):
 
 
 def write_sounds(folder, count):
-    """Only their bytes are read."""
     folder.mkdir(parents=True, exist_ok=True)
     for index in range(count):
-        (folder / f"{index}.wav").write_bytes(b"RIFF%d" % index)
+        noise = np.random.default_rng(index).integers(-9000, 9000, 500, np.int16)
+        wavfile.write(folder / f"{index}.wav", 20_000, noise)
     return [f"{index}.wav" for index in range(count)]
 
 

@@ -82,14 +82,41 @@ def test_labels_and_boxes_are_found_however_the_paths_were_typed(tmp_path):
     assert items == {"n01440764": ((49, 64, 197, 115),), "n01443537": ((0, 0, 112, 112),)}
 
 
+def test_unreadable_files_are_all_named_even_if_they_have_boxes(tmp_path):
+    write(tmp_path, "cat/a.png", "dog/b.png")
+    (tmp_path / "boxes.csv").write_text("file,x0,y0,x1,y1\na.png,0,0,9,9\n")
+    for path in tmp_path.glob("*/*.png"):
+        path.write_bytes(b"")
+    with pytest.raises(SeealikeError, match=r"(?s)cannot be read.*a.png.*b.png"):
+        load_images(tmp_path)
+
+
+def test_names_match_in_any_unicode_form(tmp_path):
+    write(tmp_path, "cafe\u0301/a b.png", "caf\xe9/c.png")
+    assert load_images(tmp_path).labels == {"caf\xe9"}
+    table = "file,label\na\xa0b.png,\uff43\uff41\uff54\nc.png,dog\0\n"
+    (tmp_path / "labels.csv").write_text(table, encoding="utf-8")
+    assert load_images(tmp_path).labels == {"cat", "dog"}
+
+
+def test_a_mask_that_did_not_turn_with_its_picture_is_refused(tmp_path):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    write(tmp_path, "a.jpg", exif=exif)
+    write(tmp_path, "mask.png")
+    (tmp_path / "labels.csv").write_text("file,label,mask\na.jpg,cat,mask.png\n")
+    with pytest.raises(SeealikeError, match="line 2: the mask is 40 x 20, and the upright"):
+        load_images(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
-def test_a_box_drawn_on_the_stored_pixels_turns_with_the_picture(tmp_path, orientation):
+def test_a_box_drawn_on_the_stored_pixels_turns_with_the_picture(tmp_path, orientation, name):
     pixels, exif = np.zeros((224, 448, 3), np.uint8), Image.Exif()
     pixels[20:60, 100:300], exif[ExifTags.Base.Orientation] = 255, orientation
     (tmp_path / "cat").mkdir()
-    Image.fromarray(pixels).save(tmp_path / "cat" / "a.png", exif=exif)
+    Image.fromarray(pixels).save(tmp_path / "cat" / name, exif=exif)
     header = "file,x0,y0,x1,y1,frame_width,frame_height\n"
-    (tmp_path / "boxes.csv").write_text(header + "a.png,100,20,299,59,448,224\n")
+    (tmp_path / "boxes.csv").write_text(header + f"{name},100,20,299,59,448,224\n")
     (item,) = load_images(tmp_path).items
     rows, columns = np.nonzero(item.pixels("squash")[..., 0] > 128)
     assert item.boxes == ((columns.min(), rows.min(), columns.max(), rows.max()),)
@@ -101,7 +128,7 @@ def test_a_box_drawn_on_the_stored_pixels_turns_with_the_picture(tmp_path, orien
         (
             "labels.csv",
             "file,label\ncat/a.png,cat\nz.png,cat\n",
-            "line 3: there is no image 'z.png'",
+            "line 3: there is no file 'z.png'",
         ),
         ("labels.csv", "file,label\na.png,cat\n", "could be cat/a.png, dog/a.png"),
         ("labels.csv", "file,label\ncat/a.png,cat\ndog/a.png,\n", "line 3: .* has no label"),

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from seealike.core.errors import SeealikeError, some
+from seealike.core.errors import SeealikeError
 from seealike.core.records import Subject
-from seealike.core.text import Row, read_table
+from seealike.core.text import Row, read_table, require_one_spelling
 from seealike.stats.ceiling import split_half_ceiling
 from seealike.stats.models_as_units import spearman
 
@@ -19,9 +19,7 @@ T_TEST_FROM = 20  # models, from which p is the paper's, by Student's t, and not
 
 
 def _number(row: Row, column: str, most: float) -> float:
-    if row.get(column, "").lower() in ("", "na", "nan"):
-        return np.nan
-    if not -1 <= (value := row.number(column, thousands=False)) <= most:
+    if (value := row.measure(column)) < -1 or value > most:
         raise row.error(f"{column} is {row[column]}; give a proportion, not a percentage.")
     return value
 
@@ -44,9 +42,7 @@ def read_brain_scores(path: str | Path) -> pd.DataFrame:
         raise SeealikeError(f"{path} has no scores.")
     table = pd.DataFrame(cells.values())
     for column in ("model", "region"):
-        spellings = table[column].drop_duplicates()
-        if len(twice := spellings[spellings.str.casefold().duplicated(keep=False)]):
-            raise SeealikeError(f"{path} spells one {column} in two ways: {some([*twice], 2)}.")
+        require_one_spelling(table[column].unique(), column, path)
     for region, rows in table.groupby("region"):
         if len(rows[["version", "split"]].drop_duplicates()) > 1:
             raise SeealikeError(

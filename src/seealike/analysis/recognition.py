@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from seealike.core.errors import SeealikeError, some, suggest
-from seealike.core.text import Row, read_table
+from seealike.core.text import Row, read_table, require_one_spelling
 from seealike.stats import anova
 from seealike.stats.bootstrap import mean_of_proportions
 from seealike.stats.models_as_units import Outcome, clustered, spearman
@@ -22,10 +22,7 @@ COLUMNS = [*KEYS, "stage_index", "human_accuracy", "model_accuracy"]
 
 
 def _proportion(row: Row, column: str) -> float:
-    if row.get(column, "").lower() in ("", "na", "nan"):
-        return np.nan
-    value = row.number(column, thousands=False)
-    if not 0 <= value <= 1:
+    if (value := row.measure(column)) < 0 or value > 1:
         raise row.error(f"{column} is {row[column]}; give a proportion from 0 to 1.")
     return value
 
@@ -54,7 +51,12 @@ def read_matrix(path: str | Path) -> pd.DataFrame:
     rows = [(*key, right / shown) for key, (shown, right) in cells.items() if shown]
     if not rows:
         raise SeealikeError(f"{path} has no rows with metamers.")
-    return pd.DataFrame(rows, columns=["model", "stage", "observer", "accuracy"])
+    table = pd.DataFrame(rows, columns=["model", "stage", "observer", "accuracy"])
+    # Under another spelling, a generator would be counted among its own observers.
+    require_one_spelling([*table["model"].unique(), *table["observer"].unique()], "model", path)
+    for _, stages in table.groupby("model")["stage"]:
+        require_one_spelling(stages.unique(), "stage", path)
+    return table
 
 
 def proxy_scores(matrix: pd.DataFrame) -> pd.Series:
@@ -80,10 +82,8 @@ class Recognition:
         if not cells:
             raise SeealikeError(f"{path} has no rows.")
         table = pd.DataFrame([(*key, *values) for key, values in cells.items()], columns=COLUMNS)
-        for column in KEYS:  # a slip of the shift key must not found a new model or participant
-            spellings = table[column].drop_duplicates()
-            if len(twice := spellings[spellings.str.casefold().duplicated(keep=False)]):
-                raise SeealikeError(f"{path} spells one {column} in two ways: {some([*twice], 2)}.")
+        for column in KEYS:
+            require_one_spelling(table[column].unique(), column, path)
         return cls(table)
 
     @classmethod

@@ -6,6 +6,7 @@ their category in the 16-way task of Geirhos et al. (2018).
 
 import csv
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -45,8 +46,8 @@ def words() -> tuple[str, ...]:
 
 
 def fold(label: str) -> str:
-    """A label without the differences of case and spacing that people type."""
-    return re.sub(r"[\s_-]+", " ", label).strip().casefold()
+    """A label without the differences of case, spacing and Unicode form that people type."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", label)).strip().casefold()
 
 
 @cache

@@ -11,6 +11,7 @@ from seealike.core.errors import SeealikeError, suggest
 from seealike.core.text import read_text
 
 T = TypeVar("T")
+MOST_TOML_MB = 8
 
 
 def _as_list(value: object) -> object:
@@ -60,7 +61,7 @@ class Settings(BaseModel):
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path, MOST_TOML_MB))
     except tomllib.TOMLDecodeError as error:
         raise SeealikeError(
             f"{path} is not valid TOML: {error}. Use straight quotes and plain spaces, and write "

@@ -82,6 +82,6 @@ def resolve_list(entries: object, file: Path) -> list[ModelSpec]:
 
 def expand(text: str) -> list[ModelSpec]:
     """One model, or all those that a `.toml` file lists."""
-    if text.endswith(".toml"):
+    if text.lower().endswith(".toml"):
         return resolve_list(read_toml(Path(text)).get("models"), Path(text))
     return [resolve(text)]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from seealike.core.media import SIZE
 from seealike.core.text import Row
-from seealike.stimuli.images import stored_geometry
+from seealike.stimuli.images import SIDEWAYS, stored_geometry
 from seealike.stimuli.sets import Box
 
 COLUMNS = ("file", "x0", "y0", "x1", "y1")
@@ -15,7 +15,7 @@ def read_box(row: Row, image: Path) -> Box:
     """One row's box. Without a frame, the coordinates refer to the upright picture."""
     x0, y0, x1, y1 = (row.number(column) for column in COLUMNS[1:])
     (stored_width, stored_height), orientation = stored_geometry(image)
-    turned = orientation in (5, 6, 7, 8)
+    turned = orientation in SIDEWAYS
     width: float = stored_height if turned else stored_width
     height: float = stored_width if turned else stored_height
     if any(row.get(column) for column in FRAME):

@@ -14,7 +14,7 @@ from seealike.core.media import Modality
 from seealike.core.progress import log
 from seealike.core.text import Row, read_table
 from seealike.stimuli import boxes, published, sounds
-from seealike.stimuli.images import SUFFIXES, problem_with
+from seealike.stimuli.images import SUFFIXES, problem_with, upright_size
 from seealike.stimuli.listing import Entry, Listing
 from seealike.stimuli.model_vs_human import parse_long_name
 from seealike.stimuli.sets import Box, Item, StimulusSet, interleave
@@ -25,7 +25,11 @@ LABEL_COLUMNS = ("label", "wnid", "class", "class_index", "category", "category1
 
 def load_images(source: Path | str = "sample") -> StimulusSet:
     """Read a folder of images or sounds, or the embedded sample. Every unreadable file is named."""
-    name, root, entries = listing = find_images(source)
+    try:
+        name, root, entries = listing = find_images(source)
+    except (OSError, ValueError, SyntaxError):  # a box or a mask needed a picture's size
+        inspect([path for path in walk(_folder(source)) if path.suffix.lower() in SUFFIXES])
+        raise
     drawn = {path: [*e.masks, *filter(None, [e.ignore])] for path, e in entries.items()}
     contents = inspect([*entries, *(mask for masks in drawn.values() for mask in masks)])
     space, identifier = labels.resolve({entry.label for entry in entries.values()}, listing.spoken)
@@ -82,7 +86,7 @@ def find_images(source: Path | str, annotations: bool = True) -> Listing:
     if pictures and clips:
         fewer = some([path.name for path in min(pictures, clips, key=len)])
         log.warning("%s has both images and sounds. The fewer are left out: %s.", root, fewer)
-    images = _Index(max(pictures, clips, key=len))
+    images = FileIndex(max(pictures, clips, key=len))
     if not images.paths:
         parts = [str(f.parent) for f in files if f.name == "image_ids.txt"]
         hint = f" Name one split: {some(parts, 3)}." if parts else ""
@@ -95,7 +99,7 @@ def find_images(source: Path | str, annotations: bool = True) -> Listing:
     loose = not tables and len({path.parent for path in images.paths}) == 1
     official = published.read_imagenet(root, files, images.paths, wanted) if wanted or loose else {}
     if tables:
-        named, masks = _read_labels(tables, images)
+        named, masks = _read_labels(tables, images, annotations)
     elif loose and official:
         named = {path: entry.label for path, entry in official.items()}
         if unlisted := [path.name for path in images.paths if path not in named]:
@@ -141,7 +145,7 @@ def inspect(paths: Sequence[Path]) -> dict[Path, str]:
         return dict(zip(paths, pool.map(digest_file, paths), strict=True))
 
 
-class _Index:
+class FileIndex:
     """Finds the file that a table means, however its path was typed."""
 
     def __init__(self, paths: list[Path]) -> None:
@@ -153,7 +157,7 @@ class _Index:
 
     @staticmethod
     def _fold(text: str) -> str:
-        return unicodedata.normalize("NFC", text).casefold()
+        return unicodedata.normalize("NFKC", text).casefold()
 
     def find(self, row: Row, column: str) -> Path:
         typed = Path(row[column].replace("\\", "/"))
@@ -176,7 +180,9 @@ class _Index:
         raise row.error(f"'{row[column]}' could be {options}. Give its folder and ending.")
 
 
-def _read_labels(tables: list[Path], images: _Index) -> tuple[dict[Path, str], dict[Path, Path]]:
+def _read_labels(
+    tables: list[Path], images: FileIndex, annotations: bool
+) -> tuple[dict[Path, str], dict[Path, Path]]:
     """Each listed image's label, and its mask if it has one."""
     named: dict[Path, str] = {}
     masks = {}
@@ -198,6 +204,13 @@ def _read_labels(tables: list[Path], images: _Index) -> tuple[dict[Path, str], d
                 raise row.error(f"'{row['file']}' already has the label '{named[path]}'.")
             if row.get("mask"):
                 masks[path] = images.find(row, "mask")
+            if row.get("mask") and annotations:
+                (w, h), (mask_w, mask_h) = map(upright_size, (path, masks[path]))
+                if (w - h) * (mask_w - mask_h) < 0:
+                    raise row.error(
+                        f"the mask is {mask_w} x {mask_h}, and the upright picture {w} x {h}. "
+                        "Turn the mask as a viewer turns the picture."
+                    )
     if unlisted := sorted(set(images.paths) - set(named) - set(masks.values())):
         names = some([path.name for path in unlisted])
         log.warning("Not in labels.csv, so left out: %s.", names)
@@ -229,7 +242,7 @@ def _label_by_folder(root: Path, paths: list[Path], spoken: bool) -> dict[Path, 
     return in_name | {path: label(parts) for path, parts in folders.items()}
 
 
-def _read_boxes(tables: list[Path], images: _Index) -> dict[Path, set[Box]]:
+def _read_boxes(tables: list[Path], images: FileIndex) -> dict[Path, set[Box]]:
     boxed = defaultdict(set)
     for table in tables:
         for row in read_table(table, boxes.COLUMNS):

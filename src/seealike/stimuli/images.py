@@ -1,16 +1,22 @@
 """Decoding a picture once, the same way for people and models."""
 
 import io
+import warnings
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL.TiffImagePlugin import TiffImageFile
 
 from seealike.core.media import SIZE
 
 BACKGROUND = (128, 128, 128)  # what transparent pixels become
+SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+MOST_PIXELS = 150_000_000
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # the limit is ours
 
 # `square`: the largest central square, bicubic (Feather et al. 2023).
 # `squash`: the whole picture, bilinear, so that boxes stay aligned (Choe et al. 2020).
@@ -21,6 +27,16 @@ SUFFIXES = frozenset(
     # Pillow cannot read these, but they are pictures: name them rather than skip them.
     ".heic .heif .jxl .cr2 .nef .dng".split()
 )
+
+
+def _open(path: Path) -> Image.Image:
+    """A file whose header alone has been read."""
+    with suppress(Image.DecompressionBombError):
+        file = Image.open(path)
+        if file.width * file.height <= MOST_PIXELS:
+            return file
+        file.close()
+    raise ValueError(f"it has more than {MOST_PIXELS // 10**6} megapixels; scale it down")
 
 
 def _to_8_bit(image: Image.Image) -> Image.Image:
@@ -52,7 +68,7 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
 
 def decode(path: Path) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit sRGB, transparency flattened."""
-    with Image.open(path) as file:
+    with _open(path) as file:
         profile = file.info.get("icc_profile")
         image = _to_8_bit(ImageOps.exif_transpose(file))
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
@@ -81,7 +97,7 @@ def fit(image: Image.Image, view: View) -> np.ndarray:
 
 def load_mask(path: Path) -> np.ndarray:
     """Where a mask is not black, sampled to SIZE x SIZE as Choe et al. (2020) do."""
-    with Image.open(path) as file:
+    with _open(path) as file:
         image = ImageOps.exif_transpose(file)
     if image.has_transparency_data and (alpha := image.convert("RGBA").getchannel("A")):
         opaque = np.asarray(alpha) > 0
@@ -98,20 +114,29 @@ def _sample(mask: np.ndarray) -> np.ndarray:
 
 def stored_geometry(path: Path) -> tuple[tuple[int, int], int]:
     """A file's width and height as stored, and its EXIF orientation."""
-    with Image.open(path) as file:
-        return file.size, file.getexif().get(ExifTags.Base.Orientation, 1)
+    with _open(path) as file:
+        size = file.size
+        if isinstance(file, TiffImageFile):  # its `size` is that of the upright picture
+            size = file.tag_v2[ExifTags.Base.ImageWidth], file.tag_v2[ExifTags.Base.ImageLength]
+        return size, file.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    (width, height), orientation = stored_geometry(path)
+    return (height, width) if orientation in SIDEWAYS else (width, height)
 
 
 def problem_with(path: Path) -> str:
     """Why a file cannot be decoded; empty if it can."""
     try:
-        with Image.open(path) as file:
+        with _open(path) as file:
             file.draft(None, (SIZE, SIZE))  # a JPEG is read to its end, at a fraction of the cost
-            _to_8_bit(file).load()
+            ImageOps.exif_transpose(file, in_place=True)
+            _to_8_bit(file)
     except Image.UnidentifiedImageError:
         return "not an image format that can be read; convert it to PNG"
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        return str(error)
+    except Exception as error:  # a decoder may raise anything at a damaged file
+        return str(error) or type(error).__name__
     return ""
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from seealike.core.errors import SeealikeError, suggest
 from seealike.core.labels import CATEGORIES
-from seealike.core.text import read_table
+from seealike.core.text import MISSING, read_table
 
 CC_BY = "CC BY 4.0"
 IMAGENET = "ImageNet's terms: non-commercial research and education only"
@@ -132,18 +132,19 @@ def trial_files(source: Path) -> dict[str, list[Path]]:
 
 def read_trials(dataset: str, files: list[Path]) -> pd.DataFrame:
     """People's trials on one set. A missed trial has the response `na`, and counts as wrong."""
-    trials = []
+    trials: list[dict] = []
     for path in files:
+        before = len(trials)
         for row in read_table(path, ("subj", "object_response", "category", "imagename")):
             observer = row["subj"].lower()
             if not observer.startswith("subject-"):
                 if not observer:
                     raise row.error("subj is empty.")
                 continue  # a model's row
-            target, response = row["category"].lower(), row["object_response"].lower() or "na"
+            target, response = row["category"].lower(), row["object_response"].lower()
+            response = "na" if response in MISSING else response
             for label in {target, response} - {*CATEGORIES, "na"}:
                 raise row.error(f"'{label}' is not a category.{suggest(label, CATEGORIES)}")
-            timed = row.get("rt", "").lower() not in ("", "na", "nan")
             trials.append(
                 {
                     "observer": f"{dataset}/{observer}",
@@ -151,11 +152,13 @@ def read_trials(dataset: str, files: list[Path]) -> pd.DataFrame:
                     "image": image_key(row["imagename"]),
                     "target": target,
                     "response": response,
-                    "time": row.number("rt", thousands=False) if timed else np.nan,
+                    "time": row.measure("rt"),
                 }
             )
-    if not trials:
-        raise SeealikeError(f"{files[0]} has no row whose subj starts with 'subject-'.")
+        if len(trials) == before:
+            raise SeealikeError(f"{path} has no row whose subj starts with 'subject-'.")
+        if all(trial["response"] == "na" for trial in trials[before:]):
+            raise SeealikeError(f"{path} has no answer in its column object_response.")
     table = pd.DataFrame(trials).drop_duplicates(["observer", "level", "image", "response"])
     for row in table[table.duplicated(["observer", "level", "image"])].itertuples():
         raise SeealikeError(f"{row.observer} has two different answers to {row.image}.")

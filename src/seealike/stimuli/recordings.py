@@ -7,15 +7,16 @@ from pathlib import Path
 
 import numpy as np
 from scipy.io import loadmat
-from scipy.io.matlab import MatReadError
 
-from seealike.core.errors import SeealikeError, some
-from seealike.core.keys import digest, digest_array, digest_file
-from seealike.core.text import Row, read_table
-from seealike.stimuli.images import SUFFIXES, problem_with
+from seealike.core.errors import SeealikeError
+from seealike.core.keys import digest, digest_array
+from seealike.core.text import Row, read_table, require_one_spelling
+from seealike.stimuli.folders import FileIndex, inspect, walk
+from seealike.stimuli.images import SUFFIXES
 from seealike.stimuli.sounds import SUFFIXES as SOUNDS
 
 LAYOUT = "stimuli.csv, units.csv, and responses.npy or responses.mat"
+MOST_VALUES = 2_000_000_000  # 16 GB in memory
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,11 @@ def load_recordings(folder: str | Path) -> Recordings:
     stimuli = read_table(found["stimuli.csv"], ["file"])
     units = read_table(found["units.csv"], ["region"])
     responses = _read_array(arrays[0])
-    if responses.ndim != 3 or responses.shape[:2] != (len(stimuli), len(units)) or not units:
+    if (
+        responses.ndim != 3
+        or responses.shape[:2] != (len(stimuli), len(units))
+        or not responses.size
+    ):
         raise SeealikeError(
             f"{arrays[0]} is {' x '.join(map(str, responses.shape))}. It must be stimuli x units "
             f"x repetitions, which by the two tables is {len(stimuli)} x {len(units)} x any."
@@ -74,17 +79,19 @@ def load_recordings(folder: str | Path) -> Recordings:
 def _read_array(path: Path) -> np.ndarray:
     try:
         if path.suffix.lower() == ".npy":
-            arrays = [np.load(path, allow_pickle=False)]
+            arrays = [np.load(path, mmap_mode="r", allow_pickle=False)]
         else:
             variables = {k: v for k, v in loadmat(path).items() if not k.startswith("__")}
             arrays = [variables["responses"]] if "responses" in variables else [*variables.values()]
-    except (OSError, ValueError, EOFError, MatReadError, NotImplementedError):
+    except Exception:  # a parser may raise anything at a damaged file
         raise SeealikeError(
             f"{path} cannot be read. Save one array of numbers with numpy.save, or in MATLAB "
             "with save(..., '-v7')."
         ) from None
     if len(arrays) != 1 or getattr(arrays[0], "dtype", np.dtype(object)).kind not in "fiu":
         raise SeealikeError(f"{path} must hold one array of numbers.")
+    if arrays[0].size > MOST_VALUES:
+        raise SeealikeError(f"{path} has more than {MOST_VALUES:,} values. Keep fewer units.")
     if np.isinf(arrays[0]).any():
         raise SeealikeError(f"{path} has infinite values. Mark a missing trial with NaN.")
     return np.ascontiguousarray(arrays[0], np.float64)
@@ -92,17 +99,16 @@ def _read_array(path: Path) -> np.ndarray:
 
 def _files(rows: list[Row]) -> dict[str, Path]:
     """The stimuli in the table's order, by the key of their bytes."""
-    files: dict[str, Path] = {}
+    paths: list[Path] = []
+    index = FileIndex(walk(folder := rows[0].path.parent))
     for row in rows:
-        path = row.path.parent / row["file"].replace("\\", "/")
-        if not path.is_file():
-            raise row.error(f"there is no file '{row['file']}' in {row.path.parent}.")
-        first = next(iter(files.values()), path)
-        if path.suffix.lower() not in (SOUNDS if first.suffix.lower() in SOUNDS else SUFFIXES):
+        typed = folder / row["file"].replace("\\", "/")
+        paths.append(path := typed if typed.is_file() else index.find(row, "file"))
+        if path.suffix.lower() not in (SOUNDS if paths[0].suffix.lower() in SOUNDS else SUFFIXES):
             raise row.error(f"'{row['file']}' is of another kind. Give pictures, or sounds.")
-        if path.suffix.lower() in SUFFIXES and (problem := problem_with(path)):
-            raise row.error(f"'{row['file']}' cannot be read: {problem}.")
-        if (key := digest_file(path)) in files:  # it would be both trained and tested on
+    contents, files = inspect(paths), dict[str, Path]()
+    for row, path in zip(rows, paths, strict=True):
+        if (key := contents[path]) in files:  # it would be both trained and tested on
             raise row.error(
                 f"'{row['file']}' is {files[key].name} again. Give each stimulus one row, and put "
                 "its repetitions along the array's last axis."
@@ -120,7 +126,5 @@ def _regions(rows: list[Row]) -> dict[str, np.ndarray]:
                 raise row.error(f"'{name}' has a slash. Join a unit's regions with +.")
             members.setdefault(name, []).append(index)
     named = {name: np.array(units) for name, units in members.items() if name}
-    folded = [name.casefold() for name in named]
-    if twice := [name for name in named if folded.count(name.casefold()) > 1]:
-        raise SeealikeError(f"{rows[0].path} spells one region in two ways: {some(twice, 2)}.")
+    require_one_spelling(named, "region", rows[0].path)
     return named or {"all": np.arange(len(rows))}

@@ -38,7 +38,7 @@ def latex(text: str) -> str:
 
 
 def markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&#$~])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*_\[\]<>|&#$~^@])", r"\\\1", " ".join(text.split()))
 
 
 def latex_table(table: Table) -> str:
