@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from scipy.signal import correlate
+from scipy.signal import correlate, resample_poly
 
 import planted
 import seealike
@@ -97,7 +97,7 @@ def null_sink(folder):
         "parec",
         "-d",
         "null.monitor",
-        "--rate=20000",
+        "--rate=48000",
         "--format=float32le",
         "--latency-msec=50",
     ]
@@ -123,7 +123,8 @@ def occurrences(recording, sound):
     pieces = [p for p in np.split(sound, 8) if p.std() > 0.5 * sound.std()]
     found = []
     for piece in pieces:
-        place = correlate(recording, piece, "valid").argmax()
+        energy = correlate(np.square(recording, dtype=float), np.ones(len(piece)), "valid")
+        place = (correlate(recording, piece, "valid") / np.sqrt(energy.clip(1e-3))).argmax()
         there = recording[place : place + len(piece)]
         found.append((np.corrcoef(there, piece)[0, 1], there @ piece / (piece @ piece)))
     return np.median(found, axis=0)
@@ -156,13 +157,13 @@ def test_in_real_psychopy_the_planned_clip_and_the_antiphase_tone_are_played(
     left, right = np.fromfile(recording, "f4", recording.stat().st_size // 8 * 2).reshape(-1, 2).T
     clips = [Stimuli(study).stimulus(key) for key in session.trials()["stimulus"][1:]]
     for sound in (playback.calibration(), *(playback.levelled(clip)[0] for clip in clips)):
-        likeness, gain = occurrences(left, sound)
-        assert likeness > 0.9 and gain == pytest.approx(1, abs=0.15)
+        likeness, gain = occurrences(left, resample_poly(sound, 12, 5))
+        assert likeness > 0.99 and gain == pytest.approx(1, abs=0.02)
     assert np.abs(left).max() <= 1.2 * playback.PEAK
 
     # Only the antiphase tone differs between the ears: about a second of 200 Hz.
     difference = (left - right) / 2
-    assert np.fft.rfftfreq(len(left), 1 / 20_000)[
+    assert np.fft.rfftfreq(len(left), 1 / 48_000)[
         np.abs(np.fft.rfft(difference)).argmax()
     ] == pytest.approx(200, abs=2)
-    assert np.square(difference).sum() / 20_000 / playback.LEVEL**2 == pytest.approx(0.875, abs=0.1)
+    assert np.square(difference).sum() / 48_000 / playback.LEVEL**2 == pytest.approx(0.875, abs=0.1)
