@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import torch
 from pydantic import BaseModel
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from seealike.core.errors import SeealikeError
+from seealike.core.seals import BLANK, seal_tensors, unseal_tensors
 from seealike.methods.concepts import Learner, strongest
 from seealike.methods.factorization import Reducer
 from seealike.methods.highlight import highlighted
@@ -119,16 +120,21 @@ class Explainer:
         arrays = {"weights": self.weights, "prototypes": self.prototypes}
         arrays |= {name: getattr(self.reducer, name).cpu().numpy() for name in ("vectors", "mean")}
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        write_atomic(path, save(contiguous, {"explainer": self.about.model_dump_json()}))
+        write_atomic(
+            path,
+            seal_tensors(save(contiguous, {"explainer": self.about.model_dump_json()} | BLANK)),
+        )
 
     @classmethod
     def load(cls, path: Path, engine: Engine) -> Self:
         try:
-            with safe_open(path, "numpy") as file:
-                about = About.model_validate_json(file.metadata()["explainer"])
-                weights, prototypes, *factors = map(
-                    file.get_tensor, ("weights", "prototypes", "vectors", "mean")
-                )
+            about = About.model_validate_json(
+                unseal_tensors(data := path.read_bytes())["explainer"]
+            )
+            arrays = load(data)
+            weights, prototypes, *factors = (
+                arrays[name] for name in ("weights", "prototypes", "vectors", "mean")
+            )
         except (OSError, SafetensorError, ValueError, KeyError, TypeError):
             raise SeealikeError(
                 f"{path} is missing, damaged or not an explainer. `seealike explain` writes one."
