@@ -88,3 +88,15 @@ def test_bad_input_gets_one_clear_line_and_writes_nothing(
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert list(tmp_path.iterdir()) == []
+
+
+def test_at_a_terminal_a_session_asks_for_what_is_missing(tmp_path, monkeypatch, capsys):
+    study, typed, given = studies.plan(tmp_path, 2), iter([" 007", "wide", "53,1 cm"]), {}
+    assert main(["study", "run", str(study)]) == 2
+    assert "Add --participant ID" in capsys.readouterr().err
+
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("builtins.input", lambda question: next(typed))
+    monkeypatch.setattr("seealike.study.run", lambda **arguments: given.update(arguments))
+    main(["study", "run", str(study)])
+    assert (given["participant"], given["screen_width_cm"]) == ("007", 53.1)

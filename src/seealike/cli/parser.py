@@ -76,7 +76,7 @@ def _study_commands(parser: argparse.ArgumentParser) -> None:
 
     add = command("run", "run a participant, or carry on with one").add_argument
     add("study", metavar="STUDY")
-    add("--participant", metavar="ID", required=True, help="a code, not a name")
+    add("--participant", metavar="ID", help="a code, not a name (default: it is asked for)")
     add("--screen-width-cm", type=float, metavar="CM", help="of the monitor's lit area")
     add("--pilot", action="store_true", help="runs on any display, and is never scored")
     add("--windowed", action="store_true", help="for a pilot: not full screen")

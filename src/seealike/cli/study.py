@@ -1,13 +1,16 @@
 """What each `seealike study` command prints."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from seealike import study as studies
 from seealike.cli.commands import print_report, print_table
 from seealike.core.errors import SeealikeError
-from seealike.store.sessions import UNFINISHED
+from seealike.core.tasks import Categorization
+from seealike.store.sessions import UNFINISHED, StudyFolder
 
 
 def plan(settings: Sequence[tuple[str, str]] = (), **arguments: Any) -> int:
@@ -29,7 +32,31 @@ def plan(settings: Sequence[tuple[str, str]] = (), **arguments: Any) -> int:
     return 0
 
 
+def _ask(question: str, flag: str) -> str:
+    if not sys.stdin.isatty():
+        raise SeealikeError(f"Add {flag}.")
+    try:
+        return input(f"{question}: ").strip()
+    except EOFError:
+        raise SeealikeError("No answer was typed, so nothing was started.") from None
+
+
+def _ask_for_the_rest(arguments: dict[str, Any]) -> None:
+    """Whoever runs participants need not know the flags."""
+    protocol = StudyFolder(arguments["study"]).study.protocol
+    if "participant" not in arguments:
+        arguments["participant"] = _ask(
+            "The participant's code, not their name", "--participant ID"
+        )
+    timed = isinstance(protocol, Categorization) and not arguments["pilot"]
+    while timed and "screen_width_cm" not in arguments and sys.stdin.isatty():
+        typed = _ask("The width of the screen's lit area, in centimetres", "--screen-width-cm")
+        with suppress(ValueError):
+            arguments["screen_width_cm"] = float(typed.lower().removesuffix("cm").replace(",", "."))
+
+
 def run(**arguments: Any) -> int:
+    _ask_for_the_rest(arguments)
     if (session := studies.run(**arguments)) is None:
         print("No consent was given, so nothing was stored.")
         return 1
