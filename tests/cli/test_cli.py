@@ -4,6 +4,7 @@ import sys
 import pandas as pd
 import pytest
 
+import studies
 from planted import source
 from seealike.cli import main
 
