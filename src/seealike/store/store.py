@@ -41,7 +41,9 @@ def _read_table(path: Path) -> pd.DataFrame:
     data = path.read_bytes() if path.is_file() else b""
     if digest_bytes(data) != path.stem:
         raise Damaged(path)
-    return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pandas()
+    return (
+        pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pandas(use_threads=False)
+    )
 
 
 def _read_manifest(path: Path) -> Result:
