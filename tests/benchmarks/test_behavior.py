@@ -180,11 +180,12 @@ def test_without_people_the_headline_awaits_them(tmp_path):
     assert value(results, "reader", "accuracy").value == 0.5
 
 
-def test_repeated_rows_and_a_renamed_folder_change_nothing(tmp_path):
+def test_repeated_and_shuffled_rows_and_a_renamed_folder_change_nothing(tmp_path):
     data = write_set(tmp_path, [1, 0, 1, 1], [[1, 0, 0, 1], [1, 1, 0, 1]])
     clean = run(data).scores
-    for path in tmp_path.glob("raw-data/*/*"):
-        path.write_text(path.read_text().replace(",", ";") * 2)
+    for shift, path in enumerate(sorted(tmp_path.glob("raw-data/*/*")), 1):
+        header, *rows = path.read_text().replace(",", ";").splitlines(keepends=True)
+        path.write_text("".join([header, *rows[shift:], *rows[:shift]]) * 2)
     assert run(data.rename(tmp_path / "mine"), humans=tmp_path / "raw-data").scores.equals(clean)
 
 
