@@ -8,7 +8,8 @@ import pytest
 import seealike
 import studies
 from seealike import SeealikeError
-from seealike.human_studies.conduct import attend, next_list
+from seealike.human_studies.conduct import attend, conduct, next_list
+from seealike.human_studies.texts import Texts
 from seealike.store.sessions import StudyFolder
 from studies import Scripted, sit
 
@@ -72,6 +73,13 @@ def test_the_trial_that_an_interruption_may_have_shown_twice_is_not_scored(tmp_p
     eighth = sit(study, "p").planned["stimulus"][7]
     scored = StudyFolder(study).scored()
     assert (len(scored), eighth in set(scored["stimulus"])) == (15, False)
+
+
+def test_nor_is_a_first_trial_that_was_interrupted(tmp_path):
+    session = sit(study := studies.plan(tmp_path), "p", script := Scripted(leave_after=0))
+    script.left = None
+    conduct(session, script, Texts(study / "texts.toml", session.study.protocol), begun=True)
+    assert list(StudyFolder(study).scored()["trial"]) == list(range(2, 17))
 
 
 def test_breaks_come_after_each_quarter(tmp_path):

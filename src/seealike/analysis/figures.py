@@ -37,7 +37,9 @@ STYLE: Any = {
 
 @contextmanager
 def style() -> Iterator[None]:
-    with sns.axes_style("ticks"), mpl.rc_context(STYLE):
+    with sns.axes_style("ticks"), mpl.rc_context(STYLE), warnings.catch_warnings():
+        # The page and the CSV have the name, whatever its script.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 
 
@@ -104,11 +106,7 @@ def _step_name(x: float, names: Sequence[str]) -> str:
 def render(figure: Figure, kind: str = "svg") -> bytes:
     """The figure as a file whose bytes do not depend on the date."""
     file = io.BytesIO()
-    with warnings.catch_warnings():  # the page and the CSV have the name, whatever its script
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(
-            file, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None}
-        )
+    figure.savefig(file, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
     return file.getvalue()
 
 

@@ -101,8 +101,11 @@ def enrol(
     )
 
 
-def conduct(session: Session, display: Display, texts: Texts) -> None:
-    """Run the trials that are not yet stored. Each is on the disk before anything follows it."""
+def conduct(session: Session, display: Display, texts: Texts, begun: bool = False) -> None:
+    """Run the trials that are not yet stored. Each is on the disk before anything follows it.
+
+    `begun`: there was an earlier sitting, even if it stored no trial.
+    """
     header, protocol = session.header, session.study.protocol
     trials = session.study.trials(header.list_number, header.token)
     done = {row["trial"] for row in session.rows()}
@@ -125,7 +128,7 @@ def conduct(session: Session, display: Display, texts: Texts) -> None:
         answer = display.present(trial, number, rng_for("mask", header.token, number))
         row = {"trial": number, "phase": trial.phase, "stimulus": trial.stimulus.key}
         # It may have been seen before: just before an interruption, or where its line is damaged.
-        again = bool(done) and number <= max(done) + 1
+        again = (begun or bool(done)) and number <= max(done, default=0) + 1
         session.append(row | answer | {"resumed": again})
         display.conclude(trial, answer["response"])
     display.say(texts("goodbye"))

@@ -88,7 +88,7 @@ def run_session(
 
     with attend(folder, kind, participant) as session:
         number = session.header.list_number if session else next_list(folder, kind, station)
-        files = _preload(folder, number)
+        files, begun = _preload(folder, number), session is not None
         with closing(Window(protocol.background, screen, windowed)) as window:
             _check_display(window, timed, pilot)
             lab = _lab(window, folder.study, texts, screen_width_cm)
@@ -98,7 +98,7 @@ def run_session(
                 if session is None and lab.consent(consent):
                     session = enrol(folder, kind, participant, number, consent=consent)
                 if session:
-                    conduct(session, lab, texts)
+                    conduct(session, lab, texts, begun)
             except Escape:
                 pass  # every answer is on the disk already
         return session
