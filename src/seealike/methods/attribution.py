@@ -65,13 +65,14 @@ def occlusion(engine: Engine, masker: Masker, output: int) -> np.ndarray:
     The logit is taken above the mean of all logits. Rescaling them, or moving them together,
     changes no decision, and so must not change the ranking.
     """
-    logits = engine.logits(masker([cell]) for cell in range(masker.cells)).astype(np.float64)
+    images = (masker([cell]) for cell in range(masker.cells))
+    logits = engine.logits(images, near=masker.pixels).astype(np.float64)
     return logits.mean(1) - logits[:, output]
 
 
 def interaction(engine: Engine, masker: Masker, output: int) -> tuple[float, float]:
     """The logit's fall when well-spaced cells go together, and the sum of its falls for each."""
     cells = spaced_cells(masker.side)
-    images = map(masker, [cells[:0], cells, *cells[:, None]])
-    intact, joint, *single = engine.logits(images)[:, output].astype(np.float64)
-    return intact - joint, np.sum(intact - np.array(single))
+    intact, joint = engine.logits([masker.pixels, masker(cells)])[:, output].astype(np.float64)
+    single = engine.logits(map(masker, cells[:, None]), near=masker.pixels)[:, output]
+    return intact - joint, np.sum(intact - single.astype(np.float64))

@@ -19,10 +19,12 @@ from seealike.core.progress import log
 from seealike.models import graph, hardware
 from seealike.models.hooks import LOGITS, Cut, Site, Tap
 from seealike.models.model import Model
+from seealike.models.windows import Windowed
 
 # The largest relative error, of values and of gradients, at which two forms agree. Gradients are
 # looser because a rounding error that flips a ReLU changes them by a step.
 TOLERANCE = {torch.float32: (1e-4, 2e-2), torch.float16: (0.05, 0.6), torch.bfloat16: (0.05, 0.6)}
+FEWEST_WINDOWS = 4  # layers; a window that ends sooner does not repay its cutting
 
 
 class Network(nn.Module):
@@ -33,10 +35,13 @@ class Network(nn.Module):
         self.preprocess, self.body, self.dtype, self.form = preprocess, body, dtype, form
 
     def forward(self, pixels: Tensor) -> Any:
+        return self.body(self.prepare(pixels))
+
+    def prepare(self, pixels: Tensor) -> Tensor:
         inputs = self.preprocess(pixels).to(self.dtype)
         last = self.form != "plain" and inputs.ndim == 4
         layout = torch.channels_last if last else torch.contiguous_format
-        return self.body(inputs.contiguous(memory_format=layout))
+        return inputs.contiguous(memory_format=layout)
 
     def tiled(self) -> "Network":
         """A copy of a folded half-precision network, on GPU kernels that take time to build."""
@@ -165,14 +170,16 @@ class Engine:
             if running is not None:
                 yield running.cpu().numpy()
             with hardware.exact(self.device), torch.no_grad():
-                running = self._in_parts(work, batch)
+                running = self._in_parts(work, batch, self.room)
         if running is not None:
             yield running.cpu().numpy()
 
-    def _in_parts(self, work: Callable[[Tensor], Tensor], batch: list[np.ndarray]) -> Tensor:
+    def _in_parts(
+        self, work: Callable[[Tensor], Tensor], batch: list[np.ndarray], room: hardware.Room
+    ) -> Tensor:
         parts = []
         while batch:
-            with self.room.attempt(len(batch)) as count:
+            with room.attempt(len(batch)) as count:
                 parts.append(work(self.tensor(batch[:count])))
                 batch = batch[count:]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
@@ -183,8 +190,42 @@ class Engine:
         for batch in self.map(lambda pixels: network(pixels).flatten(1), images):
             yield from batch
 
-    def logits(self, images: Iterable[np.ndarray]) -> np.ndarray:
-        logits = np.concatenate(list(self.map(self.network(), images)))
+    @cached_property
+    def _windowed(self) -> Windowed | None:
+        """The windowed form, if it has the usual one's response to patches at edges and inside."""
+        network, pictures = self.network(), self.model.probe()
+        if not isinstance(network.body, torch.fx.GraphModule) or network.form != "fused":
+            return None
+        changed = pictures[:1].repeat(3, 1, 1, 1)
+        for picture, (y, x) in zip(changed, [(0, 0), (101, 75), (212, 212)], strict=True):
+            picture[:, y : y + 12, x : x + 12] = pictures[1, :, :12, :12].round()
+        try:
+            with hardware.exact(self.device), torch.no_grad():
+                (windowed := Windowed(network.body)).know(network.prepare(pictures[:1]))
+                found, expected = windowed(network.prepare(changed)), network(changed)
+            agrees = (found - expected).norm() < 1e-3 * (expected - windowed.outputs).norm()
+            if agrees and len(windowed.reached & windowed.sliding.keys()) >= FEWEST_WINDOWS:
+                return windowed
+        except Exception as error:
+            log.debug("No windowed form. %s", describe(error))
+        return None
+
+    def _near(
+        self, windowed: Windowed, picture: np.ndarray, images: Iterator[np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        prepare = self.network().prepare
+        room = hardware.Room(max(self.room.size, min(4 * self.room.size, 32)))  # windows are small
+        with hardware.exact(self.device), torch.no_grad():
+            windowed.know(prepare(self.tensor([picture])))
+            while batch := list(islice(images, room.size)):
+                yield self._in_parts(lambda x: windowed(prepare(x)), batch, room).numpy()
+
+    def logits(self, images: Iterable[np.ndarray], near: np.ndarray | None = None) -> np.ndarray:
+        """If each image differs from the picture `near` in one small patch, work may be spared."""
+        if near is not None and self._windowed:
+            logits = np.concatenate(list(self._near(self._windowed, near, iter(images))))
+        else:
+            logits = np.concatenate(list(self.map(self.network(), images)))
         if not np.isfinite(logits).all():
             raise SeealikeError(f"{self.model.spec.name} returned logits that are NaN or infinite.")
         return logits
