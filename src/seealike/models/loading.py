@@ -11,7 +11,7 @@ from torch import nn
 from seealike.core.errors import SeealikeError, describe, suggest
 from seealike.core.keys import digest
 from seealike.core.progress import log
-from seealike.models import registry, surgery, trained
+from seealike.models import origins, registry, surgery, trained
 from seealike.models.architectures import ARCHITECTURES
 from seealike.models.checkpoint import load_checkpoint, published_file
 from seealike.models.model import Model, read_classes
@@ -37,14 +37,24 @@ def build(spec: ModelSpec, pretrained: bool = True, seed: int = 0) -> Model:
     is_trained = Path(spec.origin).is_absolute() and trained.read_record(spec.origin)
     on_hub = "/" in spec.origin and ":" not in spec.origin and not spec.origin.startswith("timm/")
     loader = from_hub if on_hub else LOADERS.get(spec.origin.split(":")[0], _from_timm)
+    origins.note(
+        spec.checkpoint, published, spec.classes, Path(spec.origin) if is_trained else None
+    )
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         if is_trained:
             net, weights = surgery.restore(spec, build)
         elif spec.code:
             net, weights = _from_file(*spec.code), f"built by {spec.code[1]}()"
+            origins.note_unknown()
         else:
             net, weights = loader(spec, download)
+            if loader is from_open_clip or (loader is from_hub and not download):
+                origins.note_unknown()  # they also read tokenizers and settings
+            elif loader is _from_torchvision and download:
+                origins.note(Path(torch.hub.get_dir(), "checkpoints"))
+            elif download or (loader is _from_timm and ":" in spec.origin):
+                origins.note_repository(weights, spec.origin)
     if isinstance(net, Model):  # the user's function declared its own preprocessing
         declared = net.spec.model_copy(update={"checkpoint": None})  # that one is loaded already
         net, spec = net.net, ModelSpec(**declared.updated(spec.updated({"source": spec.origin})))

@@ -14,12 +14,13 @@ from seealike.core.errors import SeealikeError, Unsupported, describe
 from seealike.core.keys import digest
 from seealike.core.progress import log
 from seealike.core.records import DataRecord, Result, Subject
-from seealike.models import hardware
+from seealike.models import hardware, origins
 from seealike.models.engine import Engine
 from seealike.models.loading import build
 from seealike.models.model import Model
 from seealike.models.registry import resolve
 from seealike.models.spec import ModelSpec
+from seealike.runner.receipt import Receipt
 from seealike.runner.suite import Suite
 from seealike.stats.chance import guessing_rate, near_chance
 from seealike.stimuli.sets import StimulusSet
@@ -55,7 +56,18 @@ class Run:
 
     def execute(self, models: Sequence[ModelSpec | Model]) -> list[str]:
         """Compute what is missing. A failing model spares the rest; its problem is returned."""
-        self._blanks  # noqa: B018  (wrong data or settings stop the run before any model loads)
+        # Wrong data or settings stop the run here, before any model loads.
+        receipt = Receipt(self.store, self._blanks, self.data, models)
+        if self.shard.parts == 1 and receipt.holds():
+            log.info("Nothing has changed since the last run.")
+            return self.problems
+        with origins.recorded() as read:
+            self._compute(models)
+        if self.shard == WHOLE and not self.problems and not self.waiting:
+            receipt.write(read, self.started)
+        return self.problems
+
+    def _compute(self, models: Sequence[ModelSpec | Model]) -> None:
         scored = set()
         for number, model in enumerate(models, 1):
             log.info("Model %d of %d: %s", number, len(models), name_of(model))
@@ -67,7 +79,6 @@ class Run:
         asked = {benchmark.name for benchmark in self.benchmarks} - {"clean"}
         if asked and not asked & scored and not self.problems and not self.waiting:
             self.problems.append("No benchmark applies to these models and data.")
-        return self.problems
 
     def start(self, model: str | ModelSpec | Model) -> Job:
         model = resolve(model) if isinstance(model, str) else model
