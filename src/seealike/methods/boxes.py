@@ -11,15 +11,19 @@ from numba import njit
 
 LEVELS = 255  # at level T, the foreground is where floor(255 * score) > T
 # The eight neighbours, clockwise from the east. The even ones share an edge.
-DOWN = (0, 1, 1, 1, 0, -1, -1, -1)
-RIGHT = (1, 1, 0, -1, -1, -1, 0, 1)
+DOWN = np.array([0, 1, 1, 1, 0, -1, -1, -1])
+RIGHT = np.array([1, 1, 0, -1, -1, -1, 0, 1])
+
+# A row of the table of regions. Row 0 stands for no region.
+LEFT, TOP, FAR, BOTTOM, FIRST, PARENT, AREA = range(7)
 
 compiled = njit(cache=True, nogil=True)
 
 
 def sweep(scores: np.ndarray, truth: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...]:
     """For each level: the largest contour's box, its best IoU, and the best of all contours."""
-    padded = np.pad((255 * scores).astype(np.int16), 1, constant_values=-1)
+    padded = np.full(np.add(scores.shape, 2), -1, np.int16)
+    padded[1:-1, 1:-1] = 255 * scores
     return _sweep(padded, np.array(truth, np.int64).reshape(-1, 4))
 
 
@@ -41,11 +45,11 @@ def _contour_area(padded: np.ndarray, level: int, first: int) -> int:
     y0, x0 = divmod(first, padded.shape[1])
     y, x, way, opening, area = y0, x0, 2, -1, 0
     while True:
-        way = (way + 5) % 8
+        way = (way + 5) & 7
         for _ in range(8):
-            if padded[y + DOWN[way], x + RIGHT[way]] > level:
+            if padded[np.uint64(y + DOWN[way]), np.uint64(x + RIGHT[way])] > level:
                 break
-            way = (way + 1) % 8
+            way = (way + 1) & 7
         else:
             return 0  # a lone pixel
         if y == y0 and x == x0:
@@ -57,77 +61,138 @@ def _contour_area(padded: np.ndarray, level: int, first: int) -> int:
 
 
 @compiled
-def _root(parent: np.ndarray, pixel: int) -> int:
-    while parent[pixel] != pixel:
-        parent[pixel] = parent[parent[pixel]]
-        pixel = parent[pixel]
-    return pixel
+def _root(regions: np.ndarray, label: int) -> int:
+    while regions[label, PARENT] != label:
+        regions[label, PARENT] = regions[regions[label, PARENT], PARENT]
+        label = regions[label, PARENT]
+    return label
+
+
+@compiled
+def _join(regions: np.ndarray, labels: tuple[int, ...]) -> int:
+    """Make one region of those that have these labels."""
+    one = _root(regions, max(labels))
+    for label in labels:
+        other = _root(regions, label)
+        if other and other != one:
+            one, other = min(one, other), max(one, other)
+            regions[other, PARENT] = one
+            for column in (LEFT, TOP, FIRST):
+                regions[one, column] = min(regions[one, column], regions[other, column])
+            for column in (FAR, BOTTOM, AREA):
+                regions[one, column] = max(regions[one, column], regions[other, column])
+    return one
 
 
 @compiled
 def _grow(
-    pixels: np.ndarray, steps: np.ndarray, width: int, parent: np.ndarray, span: np.ndarray,
+    pixels: np.ndarray, width: int, corners: bool, labels: np.ndarray, regions: np.ndarray,
     roots: np.ndarray, count: int,
 ) -> int:  # fmt: skip
-    """Add pixels to the regions, and return how many there are. A region's root is its first
-    pixel in raster order, where `span` holds its left, top, right and bottom."""
-    for pixel in pixels:
-        parent[pixel] = mine = pixel
-        y, x = divmod(pixel, width)
-        span[pixel, 0], span[pixel, 1], span[pixel, 2], span[pixel, 3] = x - 1, y - 1, x - 1, y - 1
-        for step in steps:
-            beside = parent[pixel + step]
-            if beside < 0 or beside == mine:
-                continue
-            other = _root(parent, beside)
-            if other != mine:
-                mine, other = min(mine, other), max(mine, other)
-                parent[other] = mine
-                for side in range(2):
-                    span[mine, side] = min(span[mine, side], span[other, side])
-                    span[mine, side + 2] = max(span[mine, side + 2], span[other, side + 2])
-        if mine == pixel:
-            roots[count] = pixel
+    """Add pixels to the regions, and return how many of `roots` are in use.
+
+    A pixel is its row, shifted by 16 bits, and its column. Unsigned indices spare numba its test
+    for negative ones.
+    """
+    one, row = np.uint64(1), np.uint64(width)
+    for place in pixels:
+        y, x = place >> 16, place & 0xFFFF
+        pixel = np.uint64(y * width + x)
+        above, below = pixel - row, pixel + row
+        a, b, c, d = labels[above], labels[below], labels[pixel - one], labels[pixel + one]
+        e = f = g = h = a
+        if corners:
+            e, f = labels[above - one], labels[above + one]
+            g, h = labels[below - one], labels[below + one]
+        # Nearly every pixel touches one region alone, which is found without a branch.
+        mine = a | b | c | d | e | f | g | h
+        odd = False
+        for beside in (a, b, c, d, e, f, g, h):
+            odd |= (beside != 0) & (beside != mine)
+        if mine == 0:
+            regions[0, AREA] += 1  # counts the labels given out
+            roots[count] = mine = regions[0, AREA]
             count += 1
+            regions[mine, LEFT] = regions[mine, FAR] = x - 1
+            regions[mine, TOP] = regions[mine, BOTTOM] = y - 1
+            regions[mine, FIRST], regions[mine, PARENT] = y * width + x, mine
+            regions[mine, AREA] = 0
+        elif odd or regions[np.uint64(mine), PARENT] != mine:
+            mine = _join(regions, (a, b, c, d, e, f, g, h))
+        labels[pixel], own = mine, np.uint64(mine)
+        if y * width + x < regions[own, FIRST]:
+            regions[own, TOP], regions[own, FIRST] = y - 1, y * width + x
+        if x - 1 < regions[own, LEFT]:
+            regions[own, LEFT] = x - 1
+        if x - 1 > regions[own, FAR]:
+            regions[own, FAR] = x - 1
+        if y - 1 > regions[own, BOTTOM]:
+            regions[own, BOTTOM] = y - 1
     kept = 0
     for root in roots[:count]:
-        if parent[root] == root:
+        if regions[root, PARENT] == root:
             roots[kept] = root
             kept += 1
     return kept
 
 
 @compiled
-def _sweep(padded: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    width, values = padded.shape[1], padded.ravel()
-    last_x, last_y = width - 3, len(padded) - 3
-    # A counting sort: the pixels of value v are order[ends[v] : ends[v + 1]].
-    ends = np.zeros(LEVELS + 2, np.int64)
-    for value in values:
-        ends[value + 1] += 1
-    ends = ends.cumsum()
-    order, filled = np.empty(len(values), np.int64), ends.copy()
-    for pixel in range(len(values) - 1, -1, -1):
-        filled[values[pixel] + 1] -= 1
-        order[filled[values[pixel] + 1]] = pixel
+def _largest(padded: np.ndarray, level: int, regions: np.ndarray, roots: np.ndarray) -> int:
+    """The region whose contour holds the most. A tie goes to the later in raster order.
 
-    steps = np.array([DOWN[way] * width + RIGHT[way] for way in range(8)])
-    parent, roots = np.full(len(values), -1, np.int64), np.empty(len(values), np.int64)
-    span = np.empty((len(values), 4), np.int64)
+    An area can only grow, and never beyond its box, so few contours need to be traced again.
+    """
+    winner = roots[0]
+    for root in roots:
+        if regions[root, AREA] > regions[winner, AREA]:
+            winner = root
+    leader, traced = winner, False
+    for root in roots:
+        width = regions[root, FAR] - regions[root, LEFT]
+        bound = 2 * width * (regions[root, BOTTOM] - regions[root, TOP])
+        if root != leader and bound >= regions[winner, AREA] and not traced:
+            regions[leader, AREA] = _contour_area(padded, level, regions[leader, FIRST])
+            traced = True
+        if root != leader and bound >= regions[winner, AREA]:
+            area = regions[root, AREA] = _contour_area(padded, level, regions[root, FIRST])
+            if (area, regions[root, FIRST]) > (regions[winner, AREA], regions[winner, FIRST]):
+                winner = root
+    return winner
+
+
+@compiled
+def _sorted(padded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A counting sort: the pixels of value v are order[ends[v] : ends[v + 1]]."""
+    ends = np.zeros(LEVELS + 2, np.int64)
+    for value in padded.ravel():
+        ends[np.uint64(value + 1)] += 1
+    ends = ends.cumsum()
+    order, filled = np.empty(padded.size, np.int32), ends.copy()
+    for y in range(len(padded) - 1, -1, -1):
+        for x in range(padded.shape[1] - 1, -1, -1):
+            value = np.uint64(padded[np.uint64(y), np.uint64(x)] + 1)
+            filled[value] -= 1
+            order[np.uint64(filled[value])] = y << 16 | x
+    return order, ends
+
+
+@compiled
+def _sweep(padded: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    width = padded.shape[1]
+    last_x, last_y = width - 3, len(padded) - 3
+    order, ends = _sorted(padded)
+    labels, roots = np.zeros(padded.size, np.int32), np.empty(padded.size, np.int32)
+    regions = np.empty((padded.size, AREA + 1), np.int32)
     largest = np.zeros((LEVELS, 4), np.int64)
     of_largest, of_any = np.zeros(LEVELS), np.zeros(LEVELS)
 
-    count = 0
+    regions[0], count = 0, 0
     for level in range(LEVELS - 1, -1, -1):
         arriving = order[ends[level + 1] : ends[level + 2]]
-        count = _grow(arriving, steps, width, parent, span, roots, count)
-        most, winner = -1, -1
+        count = _grow(arriving, width, True, labels, regions, roots, count)
+        winner = _largest(padded, level, regions, roots[:count]) if count else 0
         for root in roots[:count]:
-            x0, y0, x1, y1 = span[root]
-            if 2 * (x1 - x0) * (y1 - y0) >= most:
-                area = _contour_area(padded, level, root) if count > 1 else 0
-                if area > most or (area == most and root > winner):  # a tie goes to the later
-                    most, winner = area, root
+            x0, y0, x1, y1 = regions[root, :FIRST]
             # The reference's far edge is one pixel too far. Published figures include that.
             x1, y1 = min(x1 + 1, last_x), min(y1 + 1, last_y)
             of_any[level] = max(of_any[level], _best_iou(x0, y0, x1, y1, truth))
@@ -139,13 +204,12 @@ def _sweep(padded: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarra
         of_any[level] = max(of_any[level], of_largest[level])
 
     # A hole is a region of background that does not reach the frame. Its contour lies around it.
-    parent[:], count, edges = -1, 0, steps[::2].copy()
+    labels[:], regions[0], count = 0, 0, 0
     for level in range(LEVELS):
-        count = _grow(
-            order[ends[level] : ends[level + 1]], edges, width, parent, span, roots, count
-        )
+        arriving = order[ends[level] : ends[level + 1]]
+        count = _grow(arriving, width, False, labels, regions, roots, count)
         for root in roots[:count]:
-            x0, y0, x1, y1 = span[root]
+            x0, y0, x1, y1 = regions[root, :FIRST]
             if x0 > 0 and y0 > 0 and x1 < last_x and y1 < last_y:
                 x1, y1 = min(x1 + 2, last_x), min(y1 + 2, last_y)
                 of_any[level] = max(of_any[level], _best_iou(x0 - 1, y0 - 1, x1, y1, truth))
