@@ -8,7 +8,7 @@ import seealike
 from seealike.core.progress import log
 from seealike.methods import descent, synthesis
 from seealike.methods.protocols import PROTOCOLS, Protocol
-from seealike.methods.synthesis import starting_noise, synthesize
+from seealike.methods.synthesis import expected_seconds, starting_noise, synthesize
 from seealike.models.engine import Engine, Network
 from seealike.stimuli.folders import load_images
 from seealike.store.store import Checkpoint
@@ -273,3 +273,11 @@ def test_cuda_running_out_of_memory_loses_nothing(net, monkeypatch, caplog):
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert "Out of memory with 64 at once" in caplog.text
     assert np.linalg.norm(cramped - roomy) < 0.05 * np.linalg.norm(roomy - arguments[2].numpy())
+
+
+def test_an_estimate_allows_for_compiling_only_where_it_happens():
+    network = Network(torch.nn.Identity(), torch.nn.Identity(), torch.float16, "folded")
+    cpu, gpu = torch.device("cpu"), torch.device("cuda")
+    assert expected_seconds(network, cpu, 10**7, 1e-4) == pytest.approx(1000)
+    assert expected_seconds(network, gpu, 10**5, 1e-4) == pytest.approx(10)
+    assert 500 < expected_seconds(network, gpu, 10**7, 1e-4) < 600

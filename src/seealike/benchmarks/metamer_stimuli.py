@@ -23,9 +23,15 @@ COPY_FROM = 0.99  # the correlation at which a metamer is flagged as a copy of i
 
 
 class StageMetamers:
-    """The metamers of one stage. `version` is the benchmark's."""
+    """The metamers of one stage. `version` is the benchmark's.
 
-    def __init__(self, job: Job, stage: str, site: Site, version: int) -> None:
+    `answers` keeps the model's answer to each source, for its other stages.
+    """
+
+    def __init__(
+        self, job: Job, stage: str, site: Site, version: int, answers: dict[str, str] | None = None
+    ) -> None:
+        self.answers = {} if answers is None else answers
         self.job, self.stage, self.site = job, stage, site
         self.identity = (version, astuple(site))
 
@@ -95,10 +101,13 @@ class StageMetamers:
             metamers = [job.store.stimulus(stimulus) for _, stimulus in batch]
             both = (engine.activations(images, self.site) for images in (sources, metamers))
             rows = pd.DataFrame([similarity(*pair) for pair in zip(*both, strict=True)])
+            if not self.answers.keys() >= set(ids := [item.id for item, _ in batch]):
+                decided = job.readout.decide(engine.logits(sources), "max")
+                self.answers.update(zip(ids, map(str, decided), strict=True))
             return rows.assign(
                 unit=[key(pair) for pair in batch],
-                item=[item.id for item, _ in batch],
-                source_answer=job.readout.decide(engine.logits(sources), "max"),
+                item=ids,
+                source_answer=[self.answers[each] for each in ids],
                 answer=job.readout.decide(engine.logits(metamers), "max"),
                 copy=[_is_copy(*pair) for pair in zip(sources, metamers, strict=True)],
             )

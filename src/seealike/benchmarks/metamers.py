@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -91,9 +91,13 @@ class Metamers(Benchmark):
     def shortened(self) -> bool:
         return self.protocol == "demo" or self.recipe.steps < PROTOCOLS[self.protocol].steps
 
+    @cached_property
+    def _null_set(self) -> StimulusSet:
+        return load_images(self.null_data)
+
     def null_items(self, data: StimulusSet) -> Sequence[Item]:
         """The images of the null. They come from the whole set, however few get metamers."""
-        source = load_images(self.null_data) if self.null_data else data
+        source = self._null_set if self.null_data else data
         if source.modality != data.modality:
             raise Unsupported(f"The null needs {NOUNS[data.modality]}s: {source.name} has none.")
         items = _distinct(source.items[: self.null_images])
@@ -119,7 +123,8 @@ class Metamers(Benchmark):
 
         items, null = self.select(job.data), self.null_items(job.data)
         sites = dict(map(job.engine.model.stage, self.stage_names(job)))
-        stages = (StageMetamers(job, stage, site, self.version) for stage, site in sites.items())
+        answers: dict[str, str] = {}
+        stages = (StageMetamers(job, *each, self.version, answers) for each in sites.items())
         half = self.precision == "auto"
         verdicts = job.each(partial(s.verdicts, items, null, self.recipe, half) for s in stages)
         notes: dict[str, Any] = {
@@ -253,7 +258,7 @@ class Metamers(Benchmark):
             yield pictures
 
     def seconds(self, job: Job, speed: Speed) -> float:
-        from seealike.methods.synthesis import synthesize
+        from seealike.methods.synthesis import expected_seconds, synthesize
 
         items, engine, total = self.select(job.data), job.engine, 0.0
         batch = engine.tensor(item.load() for item in items[: engine.batch])
@@ -266,7 +271,7 @@ class Metamers(Benchmark):
                 synthesize(network, batch, batch.flip(-1), replace(self.recipe, steps=steps))
                 clock.append(time.perf_counter())
             step = max(clock[2] - 2 * clock[1] + clock[0], 0) / 4 / len(batch)
-            total += len(items) * self.recipe.steps * step
+            total += expected_seconds(network, engine.device, len(items) * self.recipe.steps, step)
             total += (len(self.null_items(job.data)) + 4 * len(items)) * speed.forward
         return total
 

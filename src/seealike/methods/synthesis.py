@@ -21,9 +21,10 @@ from seealike.store.store import Checkpoint
 
 CHECKPOINT_SECONDS = 20
 HISTORY = 64  # points kept of each loss curve
-# Both are measured, as docs/speed.md tells.
+# All are measured, as docs/speed.md tells.
 GRAPH_FROM = 10  # steps, from which capturing a CUDA graph repays
 COMPILE_FROM = 800_000  # image-steps at one stage, from which compiling repays on a GPU
+COMPILING, COMPILED_GAIN = 60, 2.1  # its seconds, and what it divides a step's time by
 
 
 @dataclass
@@ -139,6 +140,16 @@ def synthesize(
             with learnt.room.attempt(len(abreast)) as count:
                 descend(abreast[:count])
     return progress.stimuli, progress.history.T
+
+
+def expected_seconds(
+    network: Network, device: torch.device, image_steps: int, step: float
+) -> float:
+    """For one stage, from the seconds of an image-step in a short and so uncompiled trial."""
+    seconds = image_steps * step
+    return (
+        COMPILING + seconds / COMPILED_GAIN if _compiles(network, device, image_steps) else seconds
+    )
 
 
 def _compiles(network: Network, device: torch.device, image_steps: int) -> bool:

@@ -38,6 +38,8 @@ def read_classes(spec: ModelSpec) -> tuple[str, ...]:
     if spec.classes is None or isinstance(spec.classes, tuple):
         return spec.classes or ()
     lines = read_text(spec.classes.expanduser()).splitlines()
+    if not any(map(str.strip, lines)):
+        raise SeealikeError(f"{spec.classes} lists no classes.")
     return tuple(line.strip() for line in lines if line.strip())
 
 
