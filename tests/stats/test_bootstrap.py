@@ -83,3 +83,11 @@ def test_holm():
 def test_near_chance(targets, responses, expected):
     trials = pd.DataFrame({"target": list(targets), "response": list(responses)})
     assert near_chance(trials.assign(item=range(len(trials))), 4) == expected
+
+
+@pytest.mark.parametrize("kept", [12, 9])
+def test_a_table_by_item_is_the_pivot_of_its_rows_in_any_order(kept):
+    rows = pd.DataFrame({"item": [*"dbca"] * 3, "condition": np.repeat([*"zxy"], 4)})
+    rows = rows.assign(value=np.arange(12.0)).sample(kept, random_state=0)
+    expected = rows.pivot(index="item", columns="condition", values="value")
+    pd.testing.assert_frame_equal(by_item(rows, rows["value"]), expected)

@@ -34,6 +34,11 @@ class Entry:
     def headline(self) -> Estimate:
         return self.scores[0].estimate
 
+    def table(self, name: str) -> pd.DataFrame:
+        """One stored table, without reading the others."""
+        alone = self.result.model_copy(update={"tables": {name: self.result.tables[name]}})
+        return self.store.tables(alone)[name]
+
 
 @dataclass
 class Column:
@@ -74,7 +79,7 @@ class Column:
     def table(self, name: str) -> pd.DataFrame | None:
         """One stored table of every subject that has it, with a column `model`."""
         tables = [
-            entry.store.tables(entry.result)[name].assign(model=model)
+            entry.table(name).assign(model=model)
             for model, entry in self.entries.items()
             if entry.result.status == "ok" and name in entry.result.tables
         ]

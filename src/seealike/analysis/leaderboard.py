@@ -1,10 +1,12 @@
 """The leaderboard: one HTML file that works offline, and its numbers as CSV."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from seealike.analysis import figures
@@ -14,9 +16,22 @@ from seealike.analysis.pages import data_uri, picture_uri, render_page, sound_ur
 from seealike.core.progress import log
 from seealike.core.text import csv_bytes
 from seealike.store.files import Damaged, write_atomic
+from seealike.store.store import Store
 
 MOST_METRICS = 20  # columns of a table; beyond that it shows only the summaries
 LOSSLESS_UP_TO = 6  # models; a larger board shows fewer pictures, as compressed previews
+
+
+class _Pictures(Store):
+    """A folder whose source pictures, which every model's gallery shows, are decoded once."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self.sources: set[str] = set()
+        self._source = cache(super().stimulus)
+
+    def stimulus(self, key: str) -> np.ndarray:
+        return self._source(key) if key in self.sources else super().stimulus(key)
 
 
 def write_leaderboard(boards: Sequence[Board], out: Path) -> None:
@@ -29,7 +44,7 @@ def write_leaderboard(boards: Sequence[Board], out: Path) -> None:
             for path, table in exports.items():
                 write_atomic(out / path, csv_bytes(table))
     palettes = [figures.colours(list(board.mean_ranks)) for board in boards]
-    models = sum(map(len, palettes))
+    models, folder = sum(map(len, palettes)), cache(_Pictures)
     page = render_page(
         "leaderboard.html",
         boards=boards,
@@ -39,7 +54,7 @@ def write_leaderboard(boards: Sequence[Board], out: Path) -> None:
         ],
         latest=max((board.latest for board in boards), key=lambda result: result.started),
         lossless=models <= LOSSLESS_UP_TO,
-        gallery=lambda column, entry: _gallery(column, entry, models),
+        gallery=lambda column, entry: _gallery(column, entry, folder(entry.store.root), models),
         scores_uri=data_uri(scores, "text/csv"),
     )
     write_atomic(out / "leaderboard.html", page)
@@ -74,10 +89,14 @@ def _section(board: Board, column: Column, palette: dict[str, str]) -> dict[str,
     }
 
 
-def _gallery(column: Column, entry: Entry, models: int) -> list[list[dict[str, Any]]]:
+def _gallery(
+    column: Column, entry: Entry, store: _Pictures, models: int
+) -> list[list[dict[str, Any]]]:
     few = models <= LOSSLESS_UP_TO
+    examples = entry.result.notes.get("examples", ())
+    store.sources.update(e["picture"] for e in examples if isinstance(e, dict) and "picture" in e)
     try:
-        rows = column.benchmark.gallery(entry.result, entry.store.tables(entry.result), entry.store)
+        rows = column.benchmark.gallery(entry.result, store.tables(entry.result), store)
         exact = few and column.benchmark.name == "metamers"
         return [
             [

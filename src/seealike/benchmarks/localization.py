@@ -115,11 +115,11 @@ class Localization(Benchmark):
         else:
             yield Score("max_box_acc_v2", Estimate(status="unsupported", reason="No boxes."))
         if len(masked):
-            inside, outside = (
-                scoring.bootstrap.totals(masked["item"], np.stack(masked[column]))
-                for column in ("inside", "outside")
+            pxap = scoring.bootstrap.totals(
+                masked["item"],
+                np.hstack([np.stack(masked[column]) for column in ("inside", "outside")]),
+                lambda sums: score_maps.average_precision(*np.hsplit(sums, 2)),
             )
-            pxap = score_maps.average_precision(inside, outside)
             yield Score("pxap", proportion(pxap, len(masked)))
         else:
             yield Score("pxap", Estimate(status="unsupported", reason="No masks."))
@@ -136,23 +136,26 @@ class Localization(Benchmark):
         def share(hits: np.ndarray) -> np.ndarray:
             return scoring.bootstrap.totals(items, hits.reshape(n, -1)) / drawn
 
+        def best_share(hits: np.ndarray) -> np.ndarray:
+            return scoring.bootstrap.totals(items, hits, lambda sums: sums.max(1)) / drawn[:, 0]
+
         # One threshold serves the whole set, and each resample chooses it anew.
         reached = np.stack(rows["any"])
-        curves = {overlap: share(reached > index) for index, overlap in enumerate(OVERLAPS)}
-        best = {overlap: curve.max(1) for overlap, curve in curves.items()}
+        best = {overlap: best_share(reached > index) for index, overlap in enumerate(OVERLAPS)}
         yield Score("max_box_acc_v2", tuned_proportion(np.mean(list(best.values()), axis=0), n))
         for overlap in OVERLAPS:
             yield Score("max_box_acc_v2", tuned_proportion(best[overlap], n), f"iou{overlap}")
 
         hits = np.stack(rows["largest"]) > OVERLAPS.index(0.5)
-        yield Score("max_box_acc", tuned_proportion(share(hits).max(1), n))
+        yield Score("max_box_acc", tuned_proportion(best_share(hits), n))
         known = hits[:, int(255 * self.threshold)]
         yield Score("gt_known_loc", proportion(share(known)[:, 0], n))
         if "correct" in rows:
             yield Score("top1_loc", proportion(share(known & rows["correct"].to_numpy())[:, 0], n))
-        for overlap, curve in curves.items():
-            for percent in CURVE:
-                point = proportion(curve[:, 255 * percent // 100].copy(), n)
+        plotted = reached[:, [255 * percent // 100 for percent in CURVE]]
+        for index, overlap in enumerate(OVERLAPS):
+            for percent, draws in zip(CURVE, share(plotted > index).T.copy(), strict=True):
+                point = proportion(draws, n)
                 condition = f"iou{overlap}/{percent / 100}"
                 yield Score("box_acc", point, condition, panel=f"IoU {overlap}", x=percent / 100)
 
@@ -167,12 +170,12 @@ class Localization(Benchmark):
         from matplotlib import colormaps
 
         rows = tables["measures"].set_index("item")
-        pictures = []
+        colours, pictures = colormaps["inferno"](np.arange(256), bytes=True)[:, :3] // 2, []
         for example in result.notes.get("examples", ()):
             row = rows.loc[example["item"]]
             scores = score_maps.score_map(row["map"].reshape(row["map_rows"], -1))
-            heat = colormaps["inferno"](scores, bytes=True)[..., :3]
-            picture = Image.fromarray(store.stimulus(example["picture"]) // 2 + heat // 2)
+            heat = colours.take((256 * scores).astype(np.intp), axis=0, mode="clip")
+            picture = Image.fromarray(store.stimulus(example["picture"]) // 2 + heat)
             for box in example["boxes"]:
                 ImageDraw.Draw(picture).rectangle(box, outline="white", width=2)
             pictures.append(Picture(example["label"], np.asarray(picture)))

@@ -237,7 +237,7 @@ class Scrambling(Benchmark):
         few = self.model_copy(update={"grids": (grids[0], grid), "phases": (phase,)})
         trials = tables["trials"].set_index(["item", "condition"])
         for example in result.notes["examples"]:
-            shown = few.stimuli(store.stimulus(example["picture"]), result.seed, example["content"])
+            shown = dict(_example(few, store, example["picture"], result.seed, example["content"]))
             if self.texture:
                 key = trials.loc[example["item"]].loc[["texture"], "stimulus"].iloc[0]
                 shown["texture"] = store.stimulus(key)
@@ -252,3 +252,11 @@ class Scrambling(Benchmark):
         # A step of synthesis counts as one gradient of this model, which a VGG may exceed.
         synthesis = self.texture * self.texture_steps * speed.gradient
         return len(self.select(job.data)) * (each * speed.forward + synthesis)
+
+
+@lru_cache(maxsize=2)
+def _example(
+    settings: Scrambling, store: Store, picture: str, seed: int, content: str
+) -> dict[str, np.ndarray]:
+    """A gallery's pictures, which are the same for every model."""
+    return settings.stimuli(store.stimulus(picture), seed, content)

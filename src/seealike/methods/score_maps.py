@@ -52,10 +52,11 @@ def pixel_histograms(
 
 def average_precision(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
     """PxAP from histograms pooled over images, along the last axis."""
-    inside, outside = inside[..., ::-1], outside[..., ::-1]
+    # Running sums of integers take a tenth of the time.
+    inside, outside = (counts[..., ::-1].astype(np.int64) for counts in (inside, outside))
     found = inside.cumsum(-1)
-    chosen = outside.cumsum(-1)
+    chosen = outside.cumsum(-1, out=outside)
     chosen += found
-    precision = np.divide(found, np.maximum(chosen, 1, out=chosen), out=chosen)
+    precision = found / np.maximum(chosen, 1, out=chosen)
     with np.errstate(invalid="ignore"):
         return np.einsum("...i,...i", precision, inside) / found[..., -1]

@@ -4,7 +4,7 @@ A statistic is computed once as an array over draws. Draw 0 is the data as they 
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -17,6 +17,7 @@ from seealike.core.records import Estimate
 
 RESAMPLES = 2000
 CELLS_AT_ONCE = 1 << 20
+IN_CACHE = 1 << 16  # cells
 
 
 class Bootstrap:
@@ -42,8 +43,13 @@ class Bootstrap:
             block[:] = np.bincount(picks.ravel(), minlength=block.size).reshape(block.shape)
         return counts
 
-    def totals(self, items: Iterable[str], values: np.ndarray) -> np.ndarray:
-        """Each draw's column sums of `values`, which has one row for each of `items`."""
+    def totals(
+        self, items: Iterable[str], values: np.ndarray, then: Callable[..., np.ndarray] = np.asarray
+    ) -> np.ndarray:
+        """Each draw's column sums of `values`, which has one row for each of `items`.
+
+        `then` reduces the rows of some draws' sums, while they are still in the processor's cache.
+        """
         places = self.items.get_indexer(pd.Index(items, dtype=object))
         if (places < 0).any() or len(set(places)) < len(places):
             raise ValueError("The rows must be distinct items of this bootstrap.")
@@ -51,8 +57,11 @@ class Bootstrap:
         kind = "f4" if values.dtype in (bool, np.uint16) else "f8"
         full = np.zeros((len(self.items), values.shape[1]), kind)
         full[places] = values
-        blocks = np.array_split(self.counts, 1 + self.counts.size // CELLS_AT_ONCE)
-        return np.concatenate([block.astype(full.dtype) @ full for block in blocks], dtype=float)
+        parts = 1 + self.counts.size // CELLS_AT_ONCE
+        if kind == "f4":  # no rounding depends on where these are cut
+            parts = max(parts, len(self.counts) // max(64, IN_CACHE // max(full.shape)))
+        sums = (block.astype(kind) @ full for block in np.array_split(self.counts, parts))
+        return np.concatenate([then(block) for block in sums], dtype=float)
 
     def means(self, table: pd.DataFrame) -> np.ndarray:
         """Each draw's column means of a table with a row per item. NaN is a missing value."""
@@ -65,6 +74,12 @@ class Bootstrap:
 
 def by_item(rows: pd.DataFrame, values: pd.Series, columns: str = "condition") -> pd.DataFrame:
     """A row per item and a column per condition. Repeated rows are averaged, not counted again."""
+    (down, items), (across, names) = (pd.factorize(rows[c], sort=True) for c in ("item", columns))
+    if len(rows) == len(items) * len(names) > 0 and values.index.equals(rows.index):
+        table = np.full((len(items), len(names)), np.nan)
+        table[down, across] = values.to_numpy(float)
+        if not np.isnan(table).any() and min(down.min(), across.min()) >= 0:  # each cell once
+            return pd.DataFrame(table, items.rename("item"), names.rename(columns))
     return values.astype(float).groupby([rows["item"], rows[columns]]).mean().unstack()
 
 
@@ -75,8 +90,13 @@ def t_quantile(n: int) -> float:
 
 def spread(draws: np.ndarray, n: int) -> float:
     """The standard error, without the bootstrap's shrinkage in small samples."""
-    finite = draws[1:][np.isfinite(draws[1:])]
-    return float(finite.std() * np.sqrt(n / max(n - 1, 1))) if len(finite) else 0.0
+    finite = draws[1:]
+    if not (known := np.isfinite(finite)).all():
+        finite = finite[known]
+    if not len(finite):
+        return 0.0
+    variance = np.square(finite - finite.sum() / len(finite)).sum() / len(finite)
+    return math.sqrt(variance) * math.sqrt(n / max(n - 1, 1))
 
 
 def undefined(reason: str, n: int = 0) -> Estimate:
