@@ -1,63 +1,71 @@
-"""Time NMF beside scikit-learn's, on a model's features of two classes.
+"""Time NMF beside scikit-learn's, on a model's features of the first classes' images.
 
     python benchmarks/speed/nmf.py --data imagenette/train
 
 Both fit the same rows from the same kind of start, and score them. The errors are both measured
-in double precision.
+in double precision. A set with too few images is filled up with mirrored and shifted copies.
 """
 
-import argparse
-import time
 import warnings
 
 import numpy as np
+import timing
 import torch
-from sklearn.decomposition import NMF
 
 import seealike
 from seealike.methods.factorization import Factorization
+from seealike.models import hardware
 from seealike.models.engine import Engine
 from seealike.models.split import Split
 
-parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("--model", default="resnet50.tv_in1k")
-parser.add_argument("--data", default="sample")
-parser.add_argument("--device")
-parser.add_argument("--concepts", type=int, nargs="+", default=[10])
-for name, default in {"images": 200, "rounds": 3}.items():
-    parser.add_argument(f"--{name}", type=int, default=default)
-options = parser.parse_args()
-warnings.filterwarnings("ignore", "Maximum number of iterations")
-
-items = sorted(seealike.load_images(options.data).items, key=lambda item: item.label)
-split = Split.at(Engine(seealike.load_model(options.model), options.device))
-rows = split.features(item.pixels() for item in items[: options.images]).map.flatten(0, 2)
-array = rows.cpu().numpy()
-
-
-def ours(count: int) -> tuple[np.ndarray, np.ndarray]:
-    reducer = Factorization(rows, count, np.random.default_rng(0)).fit("nmf")
-    return reducer.scores(rows).cpu().numpy(), reducer.vectors.cpu().numpy()
-
-
-def theirs(count: int) -> tuple[np.ndarray, np.ndarray]:
-    model = NMF(count, init="nndsvda", random_state=0)
-    return model.fit_transform(array), model.components_
-
-
-print(
-    f"{array.shape[0]:,} x {array.shape[1]:,} on {rows.device}, {torch.get_num_threads()} threads"
+parser = timing.parser(
+    __doc__, model="resnet50.tv_in1k", data="sample", device="", concepts=[10], images=200, rounds=3
 )
-for count in options.concepts:
-    seconds, errors = {ours: np.inf, theirs: np.inf}, {}
-    for fit in [ours, theirs] * options.rounds:
-        began = time.perf_counter()
-        scores, vectors = fit(count)
-        seconds[fit] = min(seconds[fit], time.perf_counter() - began)
-        errors[fit] = np.linalg.norm(array - scores.astype(float) @ vectors)
-    print(
-        f"{count} concepts: seealike {seconds[ours]:.2f} s, scikit-learn {seconds[theirs]:.2f} s, "
-        f"ratio {seconds[theirs] / seconds[ours]:.1f}; "
-        f"error {errors[ours] / errors[theirs]:.4f} of theirs"
-    )
-    assert errors[ours] <= 1.01 * errors[theirs]
+
+
+def features(options):
+    items = sorted(seealike.load_images(options.data).items, key=lambda item: item.label)
+
+    def picture(number):
+        turn, index = divmod(number, len(items))
+        return np.roll(items[index].pixels()[:, :: (-1) ** turn], 16 * (turn // 2), 0)
+
+    split = Split.at(Engine(seealike.load_model(options.model), options.device))
+    return split.features(map(picture, range(options.images))).map.flatten(0, 2).cpu().numpy()
+
+
+def by_seealike(options, array, count):
+    placed = torch.from_numpy(array).to(hardware.pick_device(options.device))
+
+    def fit():
+        reducer = Factorization(placed, count, np.random.default_rng(0)).fit("nmf")
+        return reducer.scores(placed).cpu().numpy(), reducer.vectors.cpu().numpy()
+
+    return timing.timed(fit, rounds=options.rounds)
+
+
+def by_scikit_learn(options, array, count):
+    from sklearn.decomposition import NMF
+
+    def fit():
+        model = NMF(count, init="nndsvda", random_state=0)
+        return model.fit_transform(array), model.components_
+
+    warnings.filterwarnings("ignore", "Maximum number of iterations")
+    return timing.timed(fit, rounds=options.rounds, setting="scikit-learn")
+
+
+def rows(options):
+    array = timing.alone(features, options)
+    for count in options.concepts:
+        sides = [timing.side(fit, options, array, count) for fit in (by_seealike, by_scikit_learn)]
+        ours, theirs = (
+            np.linalg.norm(array - s.answer[0].astype(float) @ s.answer[1]) for s in sides
+        )
+        assert ours <= 1.01 * theirs
+        work = f"NMF of {array.shape[0]:,} x {array.shape[1]:,}, {count} concepts"
+        yield timing.Row(work, *sides, 5, f"error {ours / theirs:.4f} of theirs")
+
+
+if __name__ == "__main__":
+    timing.show(rows(parser.parse_args()))
