@@ -7,7 +7,9 @@ counts; seealike runs as it does by default. Set-up is left out on both sides, s
 24,000 steps. Their optimisers differ, so the check is on the activations that they match.
 """
 
+import io
 import warnings
+from contextlib import redirect_stderr
 
 import numpy as np
 import timing
@@ -44,13 +46,14 @@ def by_plenoptic(options, device, stage, batch):
     network = seealike.load_model(options.model, not options.untrained).cut(stage)
     images = torch.from_numpy(np.stack(photos(batch))).permute(0, 3, 1, 2).contiguous() / 255
     metamer = plenoptic.Metamer(images.to(device), network.to(device))
-    metamer.synthesize(2)
-    steps = max(
-        2, round(options.seconds / timing.timed(lambda: metamer.synthesize(1), 1, 1).seconds)
-    )
-    side = timing.timed(
-        lambda: metamer.synthesize(steps, stop_iters_to_check=10**9), steps * batch, 1
-    )
+
+    def take(steps):
+        with redirect_stderr(io.StringIO()):  # its progress bar
+            metamer.synthesize(steps, stop_iters_to_check=10**9)
+
+    take(2)
+    steps = max(2, round(options.seconds / timing.timed(lambda: take(1), 1, 1).seconds))
+    side = timing.timed(lambda: take(steps), steps * batch, 1)
     with hardware.exact(device):
         answer = network(images[:1].to(device)).cpu().numpy()
     return side._replace(answer=answer, setting=f"plenoptic, batch {batch}")

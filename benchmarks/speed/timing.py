@@ -40,7 +40,7 @@ class Row(NamedTuple):
             self.work,
             ", ".join(filter(None, [_time(theirs.seconds), theirs.setting])) if theirs else "",
             ", ".join(filter(None, [_time(ours.seconds), ours.setting])),
-            f"{ratio:.1f}x" if ratio else "",
+            f"{ratio:.3g}x" if ratio else "",
             f"{target:g}{'x' if ratio else ' s'}, {'met' if met else 'missed'}" if target else "",
             ", ".join(f"{side.peak:,.0f}" for side in (theirs, ours) if side),
             self.check,

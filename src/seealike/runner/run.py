@@ -1,5 +1,6 @@
 """Measuring every model on every benchmark, and storing what comes of it."""
 
+import errno
 import gc
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -134,6 +135,8 @@ class Run:
         """How a manifest records an exception."""
         if isinstance(error, DiskError):
             raise error
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise DiskError(f"{what} cannot write its files: {error.strerror}.") from None
         log.debug("%s", what, exc_info=error)
         if isinstance(error, Unsupported):
             log.warning("%s: unsupported. %s", what, error)
