@@ -37,12 +37,12 @@ def test_practice_and_screening_never_use_a_main_image(tmp_path, caplog):
         "catch": 16,
     }
     assert len({trial.stimulus.key for trial in trials}) == 40
-    assert "8 source images are held back" in caplog.text
+    assert "8 source items are held back" in caplog.text
     assert trials == study.trials(1, "token") != study.trials(1, "another")
 
 
 def test_too_few_images_for_practice_says_what_to_do(tmp_path):
-    with pytest.raises(SeealikeError, match="need 28 intact images.*practice_data"):
+    with pytest.raises(SeealikeError, match="need 28 intact items.*practice_data"):
         studies.plan(tmp_path, 16, practice=16, screening=12)
 
 

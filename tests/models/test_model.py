@@ -141,7 +141,8 @@ def test_a_wrong_name_gets_a_clear_error(name, message):
 
 def test_the_registry_is_listed_and_its_credits_stay_with_its_weights():
     assert {spec.family for spec in seealike.list_models("resnet*")} == {"ResNet"}
-    assert all(timm.is_model(s.origin) for s in seealike.list_models() if ":" not in s.origin)
+    visual = [spec for spec in seealike.list_models() if spec.modality == "vision"]
+    assert all(timm.is_model(spec.origin) for spec in visual if ":" not in spec.origin)
     assert registry.resolve("resnet50.tv_in1k").licence == "BSD-3-Clause"
     tuned = registry.resolve("resnet50.tv_in1k@mine.pt")
     assert (tuned.family, tuned.licence, tuned.checkpoint.name) == ("ResNet", "", "mine.pt")

@@ -36,7 +36,7 @@ LISTENERS = (
 
 def _for(result: Result, candidates: Sequence[str]) -> Sequence[str]:
     """Unless others are named, speech models hear the metamers of sounds."""
-    return LISTENERS if (result.data.modality, candidates) == ("audio", CANDIDATES) else candidates
+    return LISTENERS if candidates == CANDIDATES and result.data.modality == "audio" else candidates
 
 
 def is_ranked(candidate: Subject, ranked: Sequence[Subject]) -> bool:

@@ -1,5 +1,7 @@
 """The command line: parse, call the library, print."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -12,6 +14,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit with 0 if all went well, 1 if a model or a check failed, and 2 on bad input."""
     arguments = vars(build_parser().parse_args(argv))
     command, debug = arguments.pop("command"), arguments.pop("debug")
+
+    atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
 
     from seealike.cli import commands
 
