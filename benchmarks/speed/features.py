@@ -3,7 +3,8 @@
     python benchmarks/speed/features.py --models vgg16.tv_in1k --features masking train
 
 The images are shifted copies of the sample's, and the settings are shortened. Each run has a fresh
-folder, so its time includes loading the model. Sounds take `--data`, a folder of word folders.
+folder, so its time includes loading the model. Sounds take `--data`, a folder of word folders,
+and a study needs images of the 16 categories.
 """
 
 import shutil
@@ -66,6 +67,8 @@ def write_set(options, count, folder):
 
 def rows(options):
     counts, names = (options.images, 10 * options.images), options.features or [*FEATURES, *LATER]
+    if not options.features and load_images(options.data).space != "categories16":
+        names.remove("study")
     if LATER.keys() & names:
         names = dict.fromkeys(["scrambling", *names])
     with tempfile.TemporaryDirectory() as scratch:
@@ -76,7 +79,7 @@ def rows(options):
             values |= {"out": out, "results": results, "label": label}
             words = (FEATURES | LATER)[name].split()
             side = timing.command(*(word.format(**values) for word in words))
-            yield timing.Row(f"{name}, {model}, {count}", side, check=f"{side.answer:.0f} core-s")
+            yield timing.Row(f"{name}, {model}, {count}", side)
 
 
 if __name__ == "__main__":

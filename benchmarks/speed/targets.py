@@ -1,6 +1,7 @@
 """Time every speed target beside its peer, check that the answers agree, and print one table.
 
     pip install -e ".[speed]"
+    pip install --no-deps grad-cam ttach
     python benchmarks/speed/targets.py
 
 Each part is a script of its own here, with options for other models and sizes.

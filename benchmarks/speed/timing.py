@@ -79,12 +79,15 @@ def _gpu() -> Any:
     return torch.cuda if torch and torch.cuda.is_initialized() else None
 
 
+def _one_thread() -> bool:
+    return os.getenv("OMP_NUM_THREADS") == "1"
+
+
 def clock() -> float:
     """On one thread, processor time: the same figure without the waits for other programs."""
     if gpu := _gpu():
         gpu.synchronize()
-    alone = not gpu and os.getenv("OMP_NUM_THREADS") == "1"
-    return time.process_time() if alone else time.perf_counter()
+    return time.process_time() if _one_thread() and not gpu else time.perf_counter()
 
 
 def timed(work: Callable[[], Any], units: float = 1, rounds: int = 3, setting: str = "") -> Side:
@@ -124,7 +127,7 @@ def side(function: Callable[..., Side], *arguments: Any) -> Side:
 
 
 def command(*arguments: object) -> Side:
-    """A whole `seealike` command by the wall clock. Its answer is its processor time."""
+    """A whole `seealike` command. On one thread its time is the processor's, as in `clock`."""
     line = [sys.executable, "-m", "seealike", *map(str, arguments)]
     began = time.perf_counter()
     done = subprocess.run([sys.executable, "-Sc", LAUNCH, *line], capture_output=True, text=True)
@@ -132,4 +135,4 @@ def command(*arguments: object) -> Side:
     if done.returncode:
         raise SystemExit(f"{' '.join(line[2:])} failed:\n{done.stderr[-2000:]}")
     processor, peak = map(float, done.stdout.split())
-    return Side(seconds, processor, peak=peak / MB)
+    return Side(processor if _one_thread() else seconds, peak=peak / MB)

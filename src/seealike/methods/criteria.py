@@ -67,14 +67,15 @@ def null_maxima(activations: Iterable[np.ndarray], count: int, scratch: Path) ->
                 means.append(values.mean(dtype=np.float64))
                 file.write(np.stack([ranks, values - np.float32(means[-1])]).data)
             width = len(batch[0])
-        file.flush()
-        stored = np.memmap(file, np.float32, "r", shape=(count, 2, width))
         grams = np.zeros((2, count, count))
         for start in range(0, width, COLUMNS_AT_ONCE):
+            block = np.empty((count, min(COLUMNS_AT_ONCE, width - start)))
             for kind in (0, 1):
-                block = stored[:, kind, start : start + COLUMNS_AT_ONCE].astype(np.float64)
+                # Read, not mapped: a mapped file's pages count as the process's memory.
+                for index, row in enumerate(block):
+                    file.seek(4 * ((2 * index + kind) * width + start))
+                    row[:] = np.frombuffer(file.read(4 * len(row)), np.float32)
                 grams[kind] += block @ block.T
-        del stored
 
     products = grams[1] + width * np.outer(means, means)
     energy = np.diag(products)

@@ -1,5 +1,7 @@
 """Whether an observer is doing the task at all."""
 
+from collections import Counter
+
 import pandas as pd
 from scipy import special
 
@@ -8,9 +10,9 @@ MARGIN = 0.1  # the least share of the way from chance to perfect
 
 def guessing_rate(trials: pd.DataFrame, choices: int) -> float:
     """What guessing would score, evenly or with this observer's own favourite answers."""
-    targets = trials["target"].value_counts(normalize=True)
-    responses = trials["response"].value_counts(normalize=True)
-    habit = (targets * responses).sum() if len(targets) > 1 else 0
+    targets, responses = (Counter(trials[column].tolist()) for column in ("target", "response"))
+    same = sum(count * responses[target] for target, count in targets.items())
+    habit = same / len(trials) ** 2 if len(targets) > 1 else 0
     return max(1 / choices, float(habit))
 
 
