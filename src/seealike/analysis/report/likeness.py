@@ -20,6 +20,7 @@ from seealike.stats.bootstrap import Bootstrap, percentile
 from seealike.stats.consistency import agreement
 
 IMAGES_A_CLASS, FEWEST_CLASSES = 10, 5  # below which accuracies by class are not compared
+FEWEST_ERRORS = 10  # and right answers, for a kappa
 MOST_MODELS = 30  # the pairs grow with the square
 ALL_SPELLED_OUT = 6  # pairs; of more, the findings name the two extremes
 MOST_PANELS = 8
@@ -52,6 +53,10 @@ def _logit_rows(column: Column, names: list[str], bootstrap: Bootstrap) -> Itera
 
 
 def _consistency_rows(right: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Row]:
+    # With a handful of errors, resampling sees no shared one and gives a falsely narrow interval.
+    right = right.loc[:, np.minimum(right.sum(), len(right) - right.sum()) >= FEWEST_ERRORS]
+    if right.shape[1] < 2:
+        return
     left, other = np.triu_indices(right.shape[1], 1)
     draws = agreement(bootstrap, right.index, right.to_numpy(bool), (left, other))
     pairs = combinations(right, 2)
