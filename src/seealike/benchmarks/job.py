@@ -1,5 +1,6 @@
 """What a benchmark works with while it measures."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from seealike.models.engine import Engine
 
 EXAMPLES = 6  # source images kept with a result, for its page
+RELEASE_SECONDS = 4  # between returns of freed memory, which must then be faulted in again
 Unit = TypeVar("Unit")
 
 
@@ -131,6 +133,8 @@ class Job:
         is what one unit counts on the progress bar, and `noun` what it is called there. A shard
         computes its own chunks, then raises `Waiting` if others are missing.
         """
+        from seealike.models.hardware import release_memory
+
         place = {key(unit): index for index, unit in enumerate(units)}
         parts: list[pd.DataFrame] = []
         done: set[str] = set()
@@ -157,7 +161,7 @@ class Job:
             ) as bar,
             ThreadPoolExecutor(4) as pool,
         ):
-            self.advance = bar.update
+            self.advance, released = bar.update, time.monotonic()
             ahead = pool.map(fetch, chunks[0] if chunks else ())
             for todo, following in pairwise([*chunks, []]):
                 list(ahead)
@@ -168,6 +172,9 @@ class Job:
                 while self._checkpoints:
                     self._checkpoints.pop().remove()
                 bar.update(goal - bar.n)
+                if time.monotonic() - released > RELEASE_SECONDS:
+                    release_memory()
+                    released = time.monotonic()
         if len(done) + left < len(place):
             raise Waiting
         table = pd.concat(parts, ignore_index=True)

@@ -39,6 +39,12 @@ def _keep_freed_memory() -> None:
         libc.mallopt(trim_threshold, 1 << 30)
 
 
+def release_memory() -> None:
+    """Give back the pages of the gaps in glibc's heap, which would pile up over a long task."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def half_types(device: torch.device) -> list[torch.dtype]:
     """The 16-bit types that the hardware computes natively, the more precise first."""
     if device.type == "cuda":
