@@ -37,7 +37,8 @@ FEATURES = {
 LATER = {
     "leaderboard": "leaderboard {results}",
     "compare": "compare {results}",
-    "study": "study plan geirhos2018 {results} -b scrambling --out {out}",
+    "study": "study plan geirhos2018 {results} -b scrambling --out {out} "
+    "--set practice=0 --set screening=0",
 }
 parser = timing.parser(__doc__, models=["resnet18.a1_in1k"], data="sample", images=40, classes=2)
 parser.add_argument("--features", nargs="+", choices=[*FEATURES, *LATER])
