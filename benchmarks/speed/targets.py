@@ -12,7 +12,7 @@ from importlib import import_module
 
 import timing
 
-PARTS = ["synthesis", "protocols", "attribution", "boxes", "heatmap", "nmf", "consistency"]
+PARTS = ["synthesis", "protocols", "attribution", "boxes", "heatmap", "nmf", "consistency", "audio"]
 PARTS += ["commands"]
 parser = timing.parser(__doc__, results="")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from seealike.analysis.board import Board, load_boards
+from seealike.analysis.board import Board, all_ranks, load_boards
 from seealike.analysis.leaderboard import write_leaderboard
 from seealike.benchmarks import benchmark_class
 from seealike.benchmarks.metamers import Metamers
@@ -45,7 +45,7 @@ class Results:
 
     @property
     def ranks(self) -> pd.DataFrame:
-        return pd.concat([board.ranks for board in self.boards], ignore_index=True)
+        return all_ranks(self.boards)
 
     def trials(self, benchmark: str) -> pd.DataFrame:
         """Every answer behind a benchmark's scores."""

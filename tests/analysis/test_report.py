@@ -195,3 +195,13 @@ def test_the_papers_analyses_run_on_trials_of_our_own_metamers(finished, tmp_pat
 def test_bad_requests_are_named(folder, tmp_path, capsys, arguments, message):
     assert main(["compare", str(folder), *arguments, "--out", str(tmp_path)]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_proxy_is_always_named_and_so_is_the_panel_that_answered(blobs, tmp_path):
+    # observer_a is ranked, so it leaves the panel, also in a report that leaves it out.
+    names = ["conv", "coarse", "observer_a"]
+    planted.run(names, benchmarks="metamers", data=blobs, out=tmp_path)
+    report = seealike.compare(tmp_path, names[:2], resamples=1000)
+    methods = next(s.methods for s in report.sections if s.title == "Metamer recognizability")
+    assert ("observer_a" in methods, "observer_d" in methods) == (False, True)
+    assert "as judged by other models rather than people" in report.findings[0]

@@ -5,11 +5,16 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.io import wavfile
 
 import planted
 import seealike
 import tones
+from seealike.benchmarks.brain import time_averaged
+from seealike.benchmarks.job import Job
+from seealike.methods.training.speech import Words
+from seealike.models.engine import Engine
 from seealike.store.store import Store
 
 
@@ -23,8 +28,6 @@ def test_metamers_of_tones_are_accepted_saved_losslessly_and_recognised(heard):
 
     rate, samples = wavfile.read(path := store.stimulus_path(rows["stimulus"][0]))
     assert (rate, samples.dtype, samples.shape, path.suffix) == (20_000, "f4", (40_000,), ".wav")
-    import torch
-
     a, b = tones.filter_bank().cut("stem")(
         torch.tensor(np.stack([store.stimulus(rows["source"][0]), samples]))
     )
@@ -106,10 +109,16 @@ def test_words_are_learnt_in_noise_and_under_attack(pitches, tmp_path, settings)
 
 
 def test_noise_is_mixed_in_at_the_asked_ratio(pitches):
-    from seealike.methods.training.speech import Words
-
     path, rng = [pitches / "hum" / "speaker0.wav"], np.random.default_rng(0)
     clean, noisy = (Words(path, [0], snr).example(0, rng)[0].numpy() for snr in (None, (6, 6)))
     signal = clean * (noisy @ clean) / (clean @ clean)
     assert 20 * np.log10(signal.std() / (noisy - signal).std()) == pytest.approx(6, abs=0.3)
     assert noisy.std() == pytest.approx(0.1, rel=0.03)
+
+
+def test_brain_features_keep_frequency_and_average_time(pitches, tmp_path):
+    data, model = seealike.load_images(pitches), tones.small_coch()
+    job, items = Job(Engine(model, "cpu"), data, Store(tmp_path, create=True)), data.items[:2]
+    features = time_averaged(job, [item.path for item in items], model.stages["cochleagram"])
+    pictures = model.cut("cochleagram")(job.engine.tensor(item.load() for item in items))
+    np.testing.assert_allclose(features, pictures[:, 0].mean(2), atol=1e-6)

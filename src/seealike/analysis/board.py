@@ -72,6 +72,11 @@ def load_boards(folders: Sequence[Path | str], resamples: int = RESAMPLES) -> li
     return [Board(part, studies, resamples) for part in parts if part]
 
 
+def all_ranks(boards: Sequence["Board"]) -> pd.DataFrame:
+    tables = [board.ranks for board in boards]
+    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+
+
 class Board:
     """All that a leaderboard or a report shows of one modality, from stored rows alone."""
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from seealike.analysis import figures
-from seealike.analysis.board import SCORE_COLUMNS, Board
+from seealike.analysis.board import SCORE_COLUMNS, Board, all_ranks
 from seealike.analysis.columns import Column, Entry
 from seealike.analysis.pages import data_uri, picture_uri, render_page, sound_uri
 from seealike.core.progress import log
@@ -37,7 +37,7 @@ class _Pictures(Store):
 def write_leaderboard(boards: Sequence[Board], out: Path) -> None:
     scores = csv_bytes(pd.concat(board.scores[SCORE_COLUMNS] for board in boards))
     write_atomic(out / "scores.csv", scores)
-    write_atomic(out / "ranks.csv", csv_bytes(pd.concat(board.ranks for board in boards)))
+    write_atomic(out / "ranks.csv", csv_bytes(all_ranks(boards)))
     for column in (column for board in boards for column in board.columns if not column.people):
         for entry in (column.entries[result.subject.name] for result in column.scored):
             exports = column.benchmark.exports(entry.result, entry.store)

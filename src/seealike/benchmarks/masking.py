@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field, PositiveInt, model_serializer, model_validator
 from scipy.special import softmax
 
-from seealike.benchmarks import people
+from seealike.benchmarks import interaction, people
 from seealike.benchmarks.base import (
     Benchmark,
     Headline,
@@ -52,7 +52,6 @@ PAPER_SHARE = 100 / 784  # of the picture: 100 cells of 8 x 8 pixels
 POINTS = 10
 SIZES = (8, 16, 28, 32, 56)  # of the patches in the test of interaction
 INTERACTION = {"interaction", "interaction_sizes"}
-FEWEST_IMAGES = 4  # for a correlation
 
 
 def _why_missing(ranking: str) -> str:
@@ -61,18 +60,6 @@ def _why_missing(ranking: str) -> str:
     if ranking in ("epsilon_lrp", "deeplift"):
         return "No gradient, or no rule for a step such as attention, gating or layer norm."
     return "The gradient at the pixels is absent, zero or not finite."
-
-
-def _correlation(scoring: Scoring, effects: pd.DataFrame) -> Estimate:
-    """Pearson's r over images, of the joint with the summed effect."""
-    if len(effects) < FEWEST_IMAGES or not (effects.std() > 0).all():
-        return undefined(f"It takes {FEWEST_IMAGES} images whose effects differ.", len(effects))
-    x, y = (((c - c.mean()) / c.std()) for _, c in effects.items())
-    moments = pd.concat([x, y, x * x, y * y, x * y], axis=1)
-    mx, my, xx, yy, xy = scoring.bootstrap.means(moments).T
-    spreads = (xx - mx * mx) * (yy - my * my)
-    r = (xy - mx * my) / np.sqrt(np.where(spreads > 1e-12, spreads, np.nan))
-    return percentile(r.clip(-1, 1), len(effects), (-1, 1))
 
 
 class Masking(Benchmark):
@@ -199,23 +186,6 @@ class Masking(Benchmark):
         rows = pd.concat([intact, masked], ignore_index=True)
         return rows.assign(probability=probability[:, output], cells=orders)
 
-    def _effects(self, job: Job, items: Sequence[Item], size: int) -> pd.DataFrame:
-        """Each image's joint and summed effect of spaced patches on its leading logit."""
-        from seealike.methods import attribution
-
-        def effects(item: Item) -> tuple[str, str, float, float]:
-            masker = Masker(item.pixels(), size, self.fill)
-            logits = job.engine.logits([masker.pixels])
-            output = job.readout.output_for(job.readout.decide(logits)[0], logits[0])
-            return item.id, item.id, *attribution.interaction(job.engine, masker, output)
-
-        def compute(batch: list[Item]) -> pd.DataFrame:
-            return pd.DataFrame(map(effects, batch), columns=["unit", "item", "joint", "summed"])
-
-        task = job.task("interaction", self.version, job.data.space, size, self.fill)
-        rows = job.rows(f"interaction at {size} px", task, items, compute, chunk=8)
-        return rows.drop(columns="unit").assign(size=size)
-
     def measure(self, job: Job) -> Measured:
         def compute(items: list[Item]) -> pd.DataFrame:
             return pd.concat([self._curves(job, i, bagnets) for i in items], ignore_index=True)
@@ -226,7 +196,13 @@ class Masking(Benchmark):
         task = job.task(self.name, self.version, job.data.space, recipe, *keys)
         curves = partial(job.rows, "masking", task, items, compute, chunk=2)
         rows, *effects = job.each(
-            [curves, *(partial(self._effects, job, items, size) for size in self.sizes)]
+            [
+                curves,
+                *(
+                    partial(interaction.measure, job, items, size, self.fill, self.version)
+                    for size in self.sizes
+                ),
+            ]
         )
         generator = np.where(rows["condition"].str.match("intact|random"), "", job.name)
         tables = {
@@ -276,11 +252,7 @@ class Masking(Benchmark):
                 yield Score("gap_to_random", gap, ranking)
 
         if "interaction" in scoring.tables:
-            for size, rows in scoring.tables["interaction"].groupby("size"):
-                effects = rows.groupby("item")[["joint", "summed"]].first()
-                yield Score(
-                    "interaction", _correlation(scoring, effects), f"patches/{size}", x=size
-                )
+            yield from interaction.score(scoring)
 
     def offers(self, result: Result, tables: Tables, store: Store) -> Iterator[Offer]:
         """By default, three points each of the random and the occlusion curve."""
@@ -303,13 +275,13 @@ class Masking(Benchmark):
         rankings = rankings.replace("epsilon lrp", "epsilon-LRP").replace("deeplift", "DeepLIFT")
         rankings = rankings.replace("gradients", f"gradients ({self.ig_steps} steps)")
         bagnet = f" The BagNet was {self.bagnet}." * bool(self.bagnet)
-        interaction = (
+        tested = (
             f" Interaction was tested with patches of {', '.join(map(str, self.sizes))} pixels."
         ) * any("interaction" in result.tables for result in results)
         return (
             f"Up to {self.levels[-1]} of {self.cells} cells of {self.cell} x {self.cell} pixels "
             f"were filled with {self.fill.replace('_', ' ')}, in {len(self.levels)} steps, in the "
-            f"order of each ranking: {rankings}.{bagnet}{interaction}"
+            f"order of each ranking: {rankings}.{bagnet}{tested}"
         )
 
     def gallery(self, result: Result, tables: Tables, store: Store) -> Iterator[list[Picture]]:
