@@ -93,11 +93,12 @@ def _on_devices(order: Order, models: Sequence[ModelSpec], key: str, names: list
 
 
 def _on_a_cluster(order: Order, images: StimulusSet, models: Models, name: str) -> list[str]:
-    from seealike.runner.cluster import open_queue
-
     specs = [model for model in models if isinstance(model, ModelSpec)]
     if len(specs) < len(models):
         raise SeealikeError("A live module cannot go to a cluster. Name it as file.py:function.")
+
+    from seealike.runner.cluster import open_queue
+
     queue = open_queue(name, order)
     survey = _survey(order.but(device="cpu"), images, specs)
     if not survey.waiting:
