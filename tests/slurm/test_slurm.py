@@ -18,7 +18,7 @@ models = [{{ name = "conv", source = {model} }}]
 benchmarks = ["metamers", "scrambling"]
 [metamers]
 images = 4
-steps = 2000
+steps = 6000  # a cancelled task runs on until it is killed, and must not finish by then
 stages = "stem,depth1"
 panel = {panel}
 [scrambling]

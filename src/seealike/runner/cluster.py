@@ -76,7 +76,8 @@ class Queue:
             raise SeealikeError("Slurm does not answer. Try `squeue`, then repeat the run.")
         # Tasks that an earlier command left in the queue are waited for, not submitted twice.
         jobs = {task: job for task in tasks if (job := _last_job(task)) in states}
-        todo, tries = [task for task in tasks if task not in jobs], Counter(jobs.keys())
+        # Those use up no try, since that command may just have cancelled them.
+        todo, tries = [task for task in tasks if task not in jobs], Counter[Task]()
         gone: set[Task] = set()
         problems, began = [], time.monotonic()
         log.info(
