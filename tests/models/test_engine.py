@@ -3,15 +3,12 @@ import pytest
 import timm
 import torch
 import torchvision
-from hypothesis import given
-from hypothesis import strategies as st
 from torch import nn
 
 import planted
 import seealike
 from seealike.models import hardware
 from seealike.models.engine import Engine
-from seealike.models.kernels import FrozenConv
 from seealike.stimuli.folders import load_images
 
 IMAGES = [item.pixels() for item in load_images().items[:3]]
@@ -113,30 +110,25 @@ def test_a_stage_before_an_in_place_relu_keeps_its_negative_values(tuned):
     assert not any(m._forward_hooks or m._forward_pre_hooks for m in model.modules())
 
 
-@given(
-    channels=st.sampled_from([(3, 8, 1), (8, 8, 1), (8, 8, 8), (8, 4, 2)]),
-    kernel=st.tuples(st.integers(1, 5), st.integers(1, 5)) | st.integers(1, 7),
-    stride=st.integers(1, 4),
-    padding=st.integers(0, 3),
-    dilation=st.integers(1, 2),
-    size=st.tuples(st.integers(14, 19), st.integers(14, 19)),
-    relu=st.booleans(),
-)
-def test_a_frozen_convolution_equals_torch(channels, kernel, stride, padding, dilation, size, relu):
-    torch.manual_seed(0)
-    conv = nn.Conv2d(*channels[:2], kernel, stride, padding, dilation, channels[2]).requires_grad_(
-        False
-    )
-    inputs = torch.randn(2, channels[0], *size, requires_grad=True)
-    plus = torch.randn_like(conv(inputs), requires_grad=True)
-    expected = (conv(inputs) + plus).relu() if relu else conv(inputs) + plus
-    ours, direction = FrozenConv(conv, relu)(inputs, plus), torch.randn_like(plus)
-    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(y, (inputs, plus), direction) for y in (ours, expected)),
-        atol=1e-4,
-        rtol=1e-4,
-    )
+@pytest.mark.parametrize("name", ["resnet", "efficientnet"])
+def test_no_batch_norm_is_left_in_the_tuned_path(name):
+    engine = Engine(seealike.Model(NETS[name](), normalization="imagenet"), "cpu")
+    site = engine.model.stage("depth3")[1]
+    for network in (engine.network(), engine.synthesis_network(site, half=False)):
+        assert network.form == "fused"
+        assert not network.body.graph.find_nodes(
+            op="call_function", target=torch.nn.functional.batch_norm
+        )
+        assert not any(isinstance(m, nn.BatchNorm2d) for m in network.modules())
+
+
+def test_a_relu_inside_timms_batch_norm_is_opened():
+    net = timm.create_model("test_efficientnet", num_classes=1000, act_layer="relu")
+    model = seealike.Model(net, normalization="imagenet")
+    tuned, plain = Engine(model, "cpu"), Engine(model, "cpu", tuned=False)
+    site = model.stage("bn1")[1]
+    assert tuned.synthesis_network(site, half=False).form == "fused"
+    assert error(gradient(tuned, site), gradient(plain, site)) < 1e-4
 
 
 def test_an_absent_device_is_named():

@@ -24,10 +24,11 @@ class Trace(fx.Tracer):
     """A network's graph, with the node at each site."""
 
     def __init__(self, net: nn.Module) -> None:
-        from timm.layers import get_notrace_functions, get_notrace_modules
+        from timm.layers import BatchNormAct2d, get_notrace_functions, get_notrace_modules
 
         super().__init__(autowrap_functions=tuple(get_notrace_functions()))
         self._opaque = tuple(get_notrace_modules())
+        self._norms = (nn.BatchNorm2d, BatchNormAct2d)
         self._nodes: dict[tuple[str, bool], list[Any]] = defaultdict(list)
         # Tracing can leave proxies in a module's attributes, so trace a copy that shares weights.
         shared = {id(tensor): tensor for tensor in chain(net.parameters(), net.buffers())}
@@ -43,10 +44,11 @@ class Trace(fx.Tracer):
             output = args[0]
         elif kind is nn.ReLU:
             output = F.relu(args[0], inplace=bool(m.inplace))
-        elif kind is nn.BatchNorm2d and m.running_mean is not None:
+        elif kind in self._norms and m.running_mean is not None:
             norm: Any = m
             statistics = (norm.running_mean, norm.running_var, norm.weight, norm.bias)
             output = F.batch_norm(args[0], *statistics, eps=norm.eps)
+            output = output if kind is nn.BatchNorm2d else norm.act(norm.drop(output))
         else:
             depth = len(self.module_stack)
             try:

@@ -12,26 +12,66 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from seealike.models import winograd
+
 onednn = torch.ops.mkldnn
 
 
-class _Convolve:
+class _Packed:
+    """Weights in the layout that oneDNN wants for each shape of input.
+
+    Given another layout, it converts them on every call, which can take longer than the layer.
+    """
+
+    def __init__(self, weight: Tensor, pack: Callable[..., Tensor]) -> None:
+        self.weight, self.pack = weight, pack
+        self.by_shape: dict[object, Tensor] = {}
+        self.by_layout: dict[bytes, Tensor] = {}
+
+    def __call__(self, *shape: Any) -> Tensor:
+        if shape not in self.by_shape:
+            packed = self.pack(self.weight, *shape)
+            layout = onednn._get_mkldnn_serialized_md(packed).numpy().tobytes()
+            self.by_shape[shape] = self.by_layout.setdefault(layout, packed)
+        return self.by_shape[shape]
+
+
+class _Direct:
     """A convolution with an optional added tensor and ReLU, in one pass over memory."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, *geometry: Any) -> None:
-        self.weight, self.bias = weight.contiguous(memory_format=torch.channels_last), bias
-        self.geometry = geometry  # padding, stride, dilation, groups
+        self.weight = _Packed(weight, onednn._reorder_convolution_weight)
+        self.bias, self.geometry = bias, geometry  # padding, stride, dilation, groups
 
     def __call__(self, inputs: Tensor, plus: Tensor | None = None, relu: bool = False) -> Tensor:
         inputs = inputs.contiguous(memory_format=torch.channels_last)
-        if not self.weight.is_mkldnn:
-            shape = list(inputs.shape)
-            self.weight = onednn._reorder_convolution_weight(self.weight, *self.geometry, shape)
-        layer = (self.weight, self.bias, *self.geometry)
+        layer = (self.weight(*self.geometry, inputs.shape), self.bias, *self.geometry)
         if plus is None:
             return onednn._convolution_pointwise(inputs, *layer, "relu" if relu else "none", [], "")
         after: Any = ("add", 1.0, "relu" if relu else None, [], "")
         return onednn._convolution_pointwise.binary(inputs, plus, *layer, *after)
+
+
+class _Convolve:
+    """The same, by Winograd's method where that is faster."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, *geometry: Any) -> None:
+        self.weight, self.bias, self.padding = weight, bias, geometry[0]
+        self.direct = _Direct(weight, bias, *geometry)
+        self.suits = winograd.suits(weight, *geometry[1:])
+
+    @cached_property
+    def pointwise(self) -> _Direct:
+        geometry = ((0, 0), (1, 1), (1, 1), winograd.POINTS)
+        return _Direct(*winograd.layer(self.weight, self.bias), *geometry)
+
+    def __call__(self, inputs: Tensor, plus: Tensor | None = None, relu: bool = False) -> Tensor:
+        sizes = (n + 2 * pad - 2 for n, pad in zip(inputs.shape[2:], self.padding, strict=True))
+        if not (self.suits and winograd.repays(*inputs.shape[:2], *sizes)):
+            return self.direct(inputs, plus, relu)
+        outputs = winograd.convolve(inputs, self.padding, self.pointwise)
+        outputs = outputs if plus is None else outputs.add_(plus)
+        return outputs.relu_() if relu else outputs
 
 
 class FrozenConv(nn.Module):
@@ -51,36 +91,45 @@ class FrozenConv(nn.Module):
     def back(self) -> Callable[[Tensor, torch.Size], Tensor]:
         """From the output's gradient and the input's shape to the input's gradient."""
         conv: Any = self.conv
-        padding = [
+        padding = tuple(
             step * (size - 1) - pad
             for step, size, pad in zip(conv.dilation, conv.kernel_size, conv.padding, strict=True)
-        ]
-        if conv.stride == (1, 1) and min(padding) >= 0:
+        )
+        # With groups, a transposed kernel is slower than a plain one over the gaps of the stride.
+        if (conv.stride == (1, 1) or conv.groups > 1) and min(padding) >= 0:
             turned = conv.weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flatten(0, 1)
             layer = _Convolve(turned.flip(2, 3), None, padding, (1, 1), conv.dilation, conv.groups)
-            return lambda gradient, shape: layer(gradient)
+            return lambda gradient, shape: layer(_spread(gradient, shape, conv))
         square = all(len(set(pair)) == 1 for pair in (conv.stride, conv.kernel_size, conv.padding))
         if conv.in_channels <= 4 and square and conv.groups == 1 and conv.dilation == (1, 1):
             return _back_through_stem(conv)
         return _back_through_stride(conv)
 
 
+def _spread(gradient: Tensor, shape: torch.Size, conv: Any) -> Tensor:
+    """The gradient of the same convolution without a stride: zero at the places that it skips."""
+    if conv.stride == (1, 1):
+        return gradient
+    axes = zip(shape[2:], conv.padding, conv.dilation, conv.kernel_size, strict=True)
+    rows, columns = (n + 2 * pad - step * (size - 1) for n, pad, step, size in axes)
+    spread = gradient.new_zeros(len(gradient), rows, columns, conv.out_channels).permute(0, 3, 1, 2)
+    spread[:, :, :: conv.stride[0], :: conv.stride[1]] = gradient
+    return spread
+
+
 def _back_through_stride(conv: nn.Conv2d) -> Callable[[Tensor, torch.Size], Tensor]:
-    weight = conv.weight
+    weight = _Packed(conv.weight, onednn._reorder_convolution_transpose_weight)
 
     def back(gradient: Tensor, shape: torch.Size) -> Tensor:
-        nonlocal weight
         unread = [  # rows and columns at the far edge that the stride never reaches
             (shape[2 + i] + 2 * int(conv.padding[i]) - conv.dilation[i] * (size - 1) - 1)
             % conv.stride[i]
             for i, size in enumerate(conv.kernel_size)
         ]
-        geometry = (conv.padding, unread, conv.stride, conv.dilation, conv.groups)
+        geometry = (conv.padding, tuple(unread), conv.stride, conv.dilation, conv.groups)
         gradient = gradient.contiguous(memory_format=torch.channels_last)
-        if not weight.is_mkldnn:
-            weight = onednn._reorder_convolution_transpose_weight(weight, *geometry, gradient.shape)
         return onednn._convolution_transpose_pointwise(
-            gradient, weight, None, *geometry, "none", [], ""
+            gradient, weight(*geometry, gradient.shape), None, *geometry, "none", [], ""
         )
 
     return back
@@ -122,13 +171,11 @@ class _Conv(torch.autograd.Function):
 
 class _Multiply:
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self.weight, self.bias = weight, bias
+        self.weight, self.bias = _Packed(weight, onednn._reorder_linear_weight), bias
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        if not self.weight.is_mkldnn:
-            rows = inputs.numel() // inputs.shape[-1]
-            self.weight = onednn._reorder_linear_weight(self.weight.contiguous(), rows)
-        return onednn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+        weight = self.weight(inputs.numel() // inputs.shape[-1])
+        return onednn._linear_pointwise(inputs, weight, self.bias, "none", [], "")
 
 
 class FrozenLinear(nn.Module):
