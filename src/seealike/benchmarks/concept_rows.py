@@ -63,10 +63,9 @@ def measure_class(
             for kind, value in learner.stability(kinds, settings.concepts, seed).items()
         ]
     concepts = pd.concat(pictures, ignore_index=True)
-    used = (item for item in (*learner.items, *division.held) if item.id in set(concepts["item"]))
-    concepts["picture"] = concepts["item"].map(
-        {i.id: job.store.save_stimulus(i.pixels()) for i in used}
-    )
+    by_id = {item.id: item for item in (*learner.items, *division.held)}
+    keys = {i: job.store.save_stimulus(by_id[i].pixels()) for i in concepts["item"].unique()}
+    concepts["picture"] = concepts["item"].map(keys)
     return {
         "measures": pd.concat(measures, ignore_index=True),
         "stability": pd.DataFrame(stability),

@@ -15,6 +15,7 @@ from seealike.core.keys import digest
 from seealike.core.media import SIZE
 from seealike.core.records import Estimate, Result, Score
 from seealike.methods import score_maps
+from seealike.methods.highlight import heated
 from seealike.stats.bootstrap import proportion, tuned_proportion
 from seealike.stimuli.sets import Item, StimulusSet
 from seealike.store.store import Store, Tables
@@ -167,15 +168,11 @@ class Localization(Benchmark):
         )
 
     def gallery(self, result: Result, tables: Tables, store: Store) -> Iterator[list[Picture]]:
-        from matplotlib import colormaps
-
-        rows = tables["measures"].set_index("item")
-        colours, pictures = colormaps["inferno"](np.arange(256), bytes=True)[:, :3] // 2, []
+        rows, pictures = tables["measures"].set_index("item"), []
         for example in result.notes.get("examples", ()):
             row = rows.loc[example["item"]]
             scores = score_maps.score_map(row["map"].reshape(row["map_rows"], -1))
-            heat = colours.take((256 * scores).astype(np.intp), axis=0, mode="clip")
-            picture = Image.fromarray(store.stimulus(example["picture"]) // 2 + heat)
+            picture = Image.fromarray(heated(store.stimulus(example["picture"]), scores))
             for box in example["boxes"]:
                 ImageDraw.Draw(picture).rectangle(box, outline="white", width=2)
             pictures.append(Picture(example["label"], np.asarray(picture)))

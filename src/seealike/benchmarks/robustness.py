@@ -85,11 +85,7 @@ class Robustness(Benchmark):
             return rows.assign(unit=ids, item=ids)
 
         def compute(items: list[Item]) -> pd.DataFrame:
-            parts = []
-            while items:
-                with engine.room.attempt(len(items)) as count:
-                    parts.append(attack(items[:count]))
-                    items = items[count:]
+            parts = engine.room.in_parts(lambda part: attack(items[part]), len(items))
             return pd.concat(parts, ignore_index=True)
 
         task = job.task(

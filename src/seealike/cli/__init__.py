@@ -15,7 +15,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
     command, debug = arguments.pop("command"), arguments.pop("debug")
 
-    atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
+    # Or Python spends a second on torch's objects as they are imported, and another as it exits.
+    gc.set_threshold(2000, 10, 1000)
+    atexit.register(gc.freeze)
 
     from seealike.cli import commands
 

@@ -15,7 +15,7 @@ from seealike.core.labels import display
 from seealike.core.study import Option, Stimulus, Study
 from seealike.core.tasks import Selection
 from seealike.human_studies.shapes import SHAPES, shape_picture
-from seealike.human_studies.sources import choose_conditions, scored_results
+from seealike.human_studies.sources import choose_conditions, choose_results, scored_results
 from seealike.store.stimuli import Stimuli
 from seealike.store.store import Store
 
@@ -92,7 +92,7 @@ def _shape_questions(count: int, phase: str, rules: Selection, out: Stimuli) -> 
 
 def plan_concepts(rules: Selection, store: Store, models: Sequence[str], out: Stimuli) -> Study:
     """Over the lists, each condition has each class, candidate and position equally often."""
-    results = scored_results(store, rules.task, "", models)
+    results = choose_results(store, scored_results(store, rules.task), rules.task, "", models)
     tables, usual = {}, {}
     for result in results:
         rows, (ranked, *others) = store.tables(result)["concepts"], result.notes["reducers"]

@@ -70,15 +70,17 @@ def choose_conditions(usual: Mapping[str, bool], patterns: Sequence[str] | None)
     return [name for name in usual if name in INTACT or any(name in f for f in found.values())]
 
 
-def _scored(store: Store, task: str) -> list[Result]:
+def scored_results(store: Store, task: str) -> list[Result]:
     """Of the task's own modality, if the folder has both."""
     found = [r for r in current(store.results()) if r.status == "ok" and r.subject.kind == "model"]
     return [r for r in found if (r.data.modality == "audio") == (task == "words")] or found
 
 
-def scored_results(store: Store, task: str, benchmark: str, models: Sequence[str]) -> list[Result]:
+def choose_results(
+    store: Store, results: Sequence[Result], task: str, benchmark: str, models: Sequence[str]
+) -> list[Result]:
     """The results of one benchmark whose stimuli suit the task."""
-    kinds = {r.benchmark: benchmark_class(r.benchmark) for r in _scored(store, task)}
+    kinds = {r.benchmark: benchmark_class(r.benchmark) for r in results}
     names = sorted(
         name for name, kind in kinds.items() if kind.human_headline and task in kind.tasks
     )
@@ -94,7 +96,7 @@ def scored_results(store: Store, task: str, benchmark: str, models: Sequence[str
     )
     if benchmark not in names:
         raise SeealikeError(f"Choose the stimuli with -b: {store.root} has {', '.join(names)}.")
-    chosen = {r.subject.name: r for r in _scored(store, task) if r.benchmark == benchmark}
+    chosen = {r.subject.name: r for r in results if r.benchmark == benchmark}
     for name in set(models) - set(chosen):
         raise SeealikeError(
             f"No model '{name}' has "
@@ -104,7 +106,8 @@ def scored_results(store: Store, task: str, benchmark: str, models: Sequence[str
 
 
 def from_results(store: Store, task: str, benchmark: str, models: Sequence[str]) -> Source:
-    picked, results = scored_results(store, task, benchmark, models), _scored(store, task)
+    results = scored_results(store, task)
+    picked = choose_results(store, results, task, benchmark, models)
     _require(task, data := picked[0].data)
     same = (data.space, data.vocabulary)
     clean = [

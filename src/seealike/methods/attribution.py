@@ -40,10 +40,10 @@ def integrated_gradients(engine: Engine, image: np.ndarray, output: int, steps: 
     change = engine.tensor([image]) - baseline
     shares = (torch.arange(1, steps + 1, device=engine.device) / steps).view(-1, 1, 1, 1)
     total = torch.zeros_like(change)
-    while len(shares):
-        with engine.room.attempt(len(shares)) as count:
-            total += _gradient(engine, baseline + shares[:count] * change, output).sum(0)
-            shares = shares[count:]
+    engine.room.in_parts(
+        lambda part: total.add_(_gradient(engine, baseline + shares[part] * change, output).sum(0)),
+        steps,
+    )
     return _as_picture((change * total / steps).cpu())
 
 

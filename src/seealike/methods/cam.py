@@ -22,13 +22,13 @@ def class_maps(
     site, _ = engine.model.cam
     network = engine.network(site, "tap")
 
-    def compute(start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def compute(part: slice) -> tuple[np.ndarray, np.ndarray]:
         with exact(engine.device), torch.enable_grad():
-            features, output = network(engine.tensor(images[start : start + count]))
+            features, output = network(engine.tensor(images[part]))
             if not output.requires_grad:
                 raise Unsupported(f"No gradient reaches '{site}' from the logits.")
             logits = output.detach().cpu().numpy()
-            chosen = [choose(index, row) for index, row in enumerate(logits, start)]
+            chosen = [choose(index, row) for index, row in enumerate(logits, part.start)]
             total = output[range(len(output)), chosen].sum()
             (gradient,) = torch.autograd.grad(total, features, materialize_grads=True)
         grid, weights = as_grid(features.detach()), as_grid(gradient)
@@ -36,10 +36,5 @@ def class_maps(
             raise Unsupported(f"'{site}' has no spatial map. Name another layer with `cam_layer`.")
         return (grid * weights.mean((2, 3), keepdim=True)).sum(1).cpu().numpy(), logits
 
-    parts, done = [], 0
-    while done < len(images):
-        with engine.room.attempt(len(images) - done) as count:
-            parts.append(compute(done, count))
-            done += count
-    maps, logits = zip(*parts, strict=True)
+    maps, logits = zip(*engine.room.in_parts(compute, len(images)), strict=True)
     return np.concatenate(maps), np.concatenate(logits)

@@ -35,4 +35,5 @@ def heated(pixels: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """A picture under a heat map of its own size, from 0 to 1."""
     from matplotlib import colormaps
 
-    return pixels // 2 + colormaps["inferno"](scores, bytes=True)[..., :3] // 2
+    colours = colormaps["inferno"](np.arange(256), bytes=True)[:, :3] // 2
+    return pixels // 2 + colours.take((256 * scores).astype(np.intp), axis=0, mode="clip")

@@ -177,11 +177,7 @@ class Engine:
     def _in_parts(
         self, work: Callable[[Tensor], Tensor], batch: list[np.ndarray], room: hardware.Room
     ) -> Tensor:
-        parts = []
-        while batch:
-            with room.attempt(len(batch)) as count:
-                parts.append(work(self.tensor(batch[:count])))
-                batch = batch[count:]
+        parts = room.in_parts(lambda part: work(self.tensor(batch[part])), len(batch))
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def activations(self, images: Iterable[np.ndarray], site: Site) -> Iterator[np.ndarray]:

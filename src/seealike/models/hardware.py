@@ -5,14 +5,17 @@ import gc
 import os
 import platform
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
+from typing import TypeVar
 
 import torch
 
 from seealike.core.errors import SeealikeError
 from seealike.core.progress import log
+
+Part = TypeVar("Part")
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -85,6 +88,15 @@ class Room:
 
     def __init__(self, size: int) -> None:
         self.size = size
+
+    def in_parts(self, work: Callable[[slice], Part], total: int) -> list[Part]:
+        """What `work` makes of consecutive slices of `total` stimuli, each as large as fits."""
+        parts, done = [], 0
+        while done < total:
+            with self.attempt(total - done) as count:
+                parts.append(work(slice(done, done + count)))
+                done += count
+        return parts
 
     @contextmanager
     def attempt(self, waiting: int) -> Iterator[int]:

@@ -84,13 +84,8 @@ class Split:
         )
 
     def _in_parts(self, work: Callable[[slice], Tensor], total: int) -> Tensor:
-        parts, done = [], 0
         with exact(self.engine.device), torch.no_grad():
-            while done < total:
-                with self.engine.room.attempt(total - done) as count:
-                    parts.append(work(slice(done, done + count)))
-                    done += count
-        return torch.cat(parts)
+            return torch.cat(self.engine.room.in_parts(work, total))
 
     def logits(self, features: Features, replacement: Tensor | None = None) -> Tensor:
         """The head's output, with the map replaced if need be. Class tokens stay as they are."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from seealike.core.errors import SeealikeError, suggest
 from seealike.models.hooks import LOGITS, Site, main_tensor
@@ -59,12 +60,17 @@ def as_grid(tensor: Tensor) -> Tensor | None:
 
 
 def _watch(net: nn.Module, example: Tensor) -> Call:
-    stack = [Call("", net)]
+    stack, copies = [Call("", net)], WeakIdKeyDictionary()
 
     def keep(value: Any) -> Tensor | None:
+        """A copy, since in-place operations follow. Calls that see the same values share one."""
         tensor = main_tensor(value)
-        batched = isinstance(tensor, Tensor) and tensor.ndim > 1 and len(tensor) == BATCH
-        return tensor.clone() if batched else None  # a copy: in-place operations follow
+        if not (isinstance(tensor, Tensor) and tensor.ndim > 1 and len(tensor) == BATCH):
+            return None
+        versions = copies.setdefault(tensor, {})
+        if tensor._version not in versions:
+            versions[tensor._version] = tensor.clone()
+        return versions[tensor._version]
 
     def enter(path: str, module: nn.Module, inputs: Any) -> None:
         stack.append(Call(path, module, keep(inputs)))
@@ -74,13 +80,13 @@ def _watch(net: nn.Module, example: Tensor) -> Call:
         call.output = keep(output)
         stack[-1].children.append(call)
 
-    with ExitStack() as hooks, torch.no_grad():
+    with ExitStack() as hooks, torch.inference_mode(False), torch.no_grad():
         for path, module in net.named_modules():
             if path and not isinstance(module, torch.jit.ScriptModule):
                 hooks.enter_context(module.register_forward_pre_hook(partial(enter, path)))
                 # Also when a cut ends the pass, which leaves the modules around it no output.
                 hooks.enter_context(module.register_forward_hook(leave, always_call=True))
-        stack[0].output = keep(net(example))
+        stack[0].output = keep(net(example.clone()))
     return stack[0]
 
 
