@@ -22,9 +22,29 @@ compiled = njit(cache=True, nogil=True)
 
 def sweep(scores: np.ndarray, truth: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...]:
     """For each level: the largest contour's box, its best IoU, and the best of all contours."""
-    padded = np.full(np.add(scores.shape, 2), -1, np.int16)
-    padded[1:-1, 1:-1] = 255 * scores
-    return _sweep(padded, np.array(truth, np.int64).reshape(-1, 4))
+    return _sweep(np.ascontiguousarray(scores, float), np.array(truth, np.int64).reshape(-1, 4))
+
+
+@compiled
+def _levels(scores: np.ndarray) -> tuple[np.ndarray, int]:
+    """The map's levels in a frame of -1, and the highest at which a hole can begin.
+
+    A hole begins at a pixel that no neighbour is below.
+    """
+    padded, last = np.full((len(scores) + 2, scores.shape[1] + 2), -1, np.int16), -1
+    for y in range(len(scores)):
+        row, levels = scores[y], padded[y + 1, 1:-1]
+        for x in range(len(row)):
+            levels[x] = 255 * row[x]
+        if 0 < y < len(scores) - 1:
+            above, below, left, right = scores[y - 1, 1:], scores[y + 1, 1:], row, row[2:]
+            inner, levels = row[1:], levels[1:]
+            for x in range(len(right)):
+                here = inner[x]
+                lowest = (here <= above[x]) & (here <= below[x])
+                lowest &= (here <= left[x]) & (here <= right[x])
+                last = max(last, levels[x] if lowest else -1)
+    return padded, last
 
 
 @compiled
@@ -177,7 +197,8 @@ def _sorted(padded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled
-def _sweep(padded: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _sweep(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    padded, last_hole = _levels(scores)
     width = padded.shape[1]
     last_x, last_y = width - 3, len(padded) - 3
     order, ends = _sorted(padded)
@@ -207,10 +228,13 @@ def _sweep(padded: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarra
     labels[:], regions[0], count = 0, 0, 0
     for level in range(LEVELS):
         arriving = order[ends[level] : ends[level + 1]]
-        count = _grow(arriving, width, False, labels, regions, roots, count)
+        count, holes = _grow(arriving, width, False, labels, regions, roots, count), 0
         for root in roots[:count]:
             x0, y0, x1, y1 = regions[root, :FIRST]
             if x0 > 0 and y0 > 0 and x1 < last_x and y1 < last_y:
                 x1, y1 = min(x1 + 2, last_x), min(y1 + 2, last_y)
                 of_any[level] = max(of_any[level], _best_iou(x0 - 1, y0 - 1, x1, y1, truth))
+                holes += 1
+        if level >= last_hole and not holes:
+            break
     return largest, of_largest, of_any
