@@ -1,87 +1,150 @@
-"""Time each feature's command, and its peak memory, on a few images and on ten times as many.
+"""Time each feature, and its peak memory, on a few stimuli and on ten times as many.
 
     python benchmarks/speed/features.py --models vgg16.tv_in1k --features masking train
 
-The images are shifted copies of the sample's, and the settings are shortened. Each run has a fresh
-folder, so its time includes loading the model. Sounds take `--data`, a folder of word folders,
-and a study needs images of the 16 categories.
+Each runs as a command, and as a Python call in a process that has done its imports. Each has a
+fresh folder, so its time includes loading the model. The images are shifted copies of `--data`,
+and the settings are shortened. Behavior and a study need images of the 16 categories, localization
+needs boxes, and brain needs 80 images and its extra. For a speech model, give word folders.
 """
 
-import shutil
 import tempfile
-from itertools import product
+from itertools import chain, product
+from operator import attrgetter
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
+import made_up
 import timing
-from PIL import Image
 
-from seealike.stimuli.folders import load_images
+import seealike
 
-RUN = "run standard -m {model} --data {data} --out {out} --set clean.images={count} -b "
-METAMERS = "metamers --data {data} --out {out} -m {model} --stage depth2 --steps 2 --set "
+SETTINGS = {
+    "clean": {},
+    "masking": {"cell": 56, "ig_steps": 2},
+    "scrambling": {"grids": 4, "phases": 90},
+    "localization": {},
+    "robustness": {"steps": 1, "restarts": 1, "norms": "l2", "l2": 1},
+    "concepts": {"counts": 10, "reducers": "nmf,semi_nmf"},
+    "behavior": {"humans": "{answers}"},
+    "brain": {"recordings": "{recordings}"},
+}
+GIVEN = {"data": "{data}", "out": "{out}"}
+# A feature is a function of the package, its arguments and its keywords.
 FEATURES = {
-    "clean": RUN + "clean",
-    "masking": RUN + "masking --set masking.cell=56 --set masking.ig_steps=2",
-    "scrambling": RUN + "scrambling --set scrambling.grids=4 --set scrambling.phases=90",
-    "localization": RUN + "localization",
-    "robustness": RUN + "robustness --set robustness.steps=1 --set robustness.restarts=1 "
-    "--set robustness.norms=l2 --set robustness.l2=1",
-    "concepts": RUN + "concepts --set concepts.counts=10 --set concepts.reducers=nmf",
-    "metamers": METAMERS + "null_images={count} --limit {count}",
-    "explain": "explain -m {model} --data {data} --class {label} --out {out}",
-    "train": "train readout --set model={model} --data {data} --out {out}",
+    name: (
+        "run",
+        ["standard"],
+        {
+            "models": "{model}",
+            "benchmarks": name,
+            "settings": {f"{name}.{key}": v for key, v in own.items()}
+            | {"clean.images": "{count}"},
+            **GIVEN,
+        },
+    )
+    for name, own in SETTINGS.items()
+} | {
+    "metamers": (
+        "make_metamers",
+        [],
+        {
+            "model": "{model}",
+            "stages": "depth2",
+            "settings": {"steps": 2, "null_images": "{count}", "images": "{count}"},
+            **GIVEN,
+        },
+    ),
+    "explain": ("explain", [], {"model": "{model}", "labels": "{label}", **GIVEN}),
+    "train": ("train", ["readout"], {"settings": {"model": "{model}"}, **GIVEN}),
 }
 # These read the results of the scrambling run.
 LATER = {
-    "leaderboard": "leaderboard {results}",
-    "compare": "compare {results}",
-    "study": "study plan geirhos2018 {results} -b scrambling --out {out} "
-    "--set practice=0 --set screening=0",
+    "leaderboard": ("leaderboard", ["{results}"], {}),
+    "compare": ("compare", ["{results}"], {}),
+    "study": (
+        "study.plan",
+        ["geirhos2018", "{results}"],
+        {"benchmark": "scrambling", "settings": {"practice": 0, "screening": 0}, "out": "{out}"},
+    ),
 }
-parser = timing.parser(__doc__, models=["resnet18.a1_in1k"], data="sample", images=40, classes=2)
-parser.add_argument("--features", nargs="+", choices=[*FEATURES, *LATER])
+USUAL = [name for name in FEATURES | LATER if name not in ("behavior", "brain", "study")]
+parser = timing.parser(
+    __doc__, models=["resnet18.a1_in1k"], features=USUAL, data="sample", images=40, classes=2
+)
 
 
-def write_set(options, count, folder):
-    """`count` different stimuli of the commonest classes. Returns the first's label."""
-    source = load_images(options.data)
-    labels = pd.Series([i.label for i in source.items]).value_counts().index[: options.classes]
-    items, boxes = [item for item in source.items if item.label in labels], []
-    for number in range(count):
-        turn, index = divmod(number, len(items))
-        file = folder / items[index].label / f"{number}.png"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        if source.modality == "vision":
-            Image.fromarray(np.roll(items[index].pixels("squash"), turn, 1)).save(file)
-            boxes += [(file.relative_to(folder), *box, 224, 224) for box in items[index].boxes]
-        elif turn:
-            raise SystemExit(f"{options.data} has fewer than {count} sounds of these words.")
+def filled(value, values):
+    if isinstance(value, dict):
+        return {key: filled(each, values) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [filled(each, values) for each in value]
+    return str(value).format(**values)
+
+
+def as_command(function, arguments, keywords):
+    words = [*function.removeprefix("make_").split("."), *arguments]
+    for key, value in keywords.items():
+        if key == "settings":
+            words += [f"--set={name}={each}" for name, each in value.items()]
         else:
-            shutil.copy(items[index].path, file.with_suffix(items[index].path.suffix))
-    if boxes:
-        columns = ["file", "x0", "y0", "x1", "y1", "frame_width", "frame_height"]
-        pd.DataFrame(boxes, columns=columns).to_csv(folder / "boxes.csv", index=False)
-    return items[0].label
+            words += ["--class" if key == "labels" else f"--{key.removesuffix('s')}", value]
+    return timing.command(*words)
 
 
-def rows(options):
-    counts, names = (options.images, 10 * options.images), options.features or [*FEATURES, *LATER]
-    if not options.features and load_images(options.data).space != "categories16":
-        names.remove("study")
-    if LATER.keys() & names:
-        names = dict.fromkeys(["scrambling", *names])
+def as_call(function, arguments, keywords):
+    call = attrgetter(function)(seealike)
+    side = timing.timed(lambda: call(*arguments, **keywords), rounds=1)
+    assert not getattr(side.answer, "problems", ()), side.answer.problems
+    return side._replace(answer=None)
+
+
+def inputs(options, count, folder):
+    paths = {name: folder / name for name in ("data", "answers", "recordings")}
+    stimuli = made_up.write_stimuli(options.data, options.classes, count, paths["data"])
+    made_up.write_answers(stimuli, paths["answers"])
+    made_up.write_recordings(stimuli, paths["recordings"])
+    return paths | {"count": count, "label": stimuli["label"][0]}
+
+
+def measure(name, values, folder):
+    """Through the command line, then through Python."""
+    command, call = (
+        filled(
+            (FEATURES | LATER)[name],
+            values | {"out": folder / way / name, "results": folder / way / "scrambling"},
+        )
+        for way in ("command", "call")
+    )
+    return as_command(*command), timing.side(as_call, *call)
+
+
+def lines(options):
+    counts, names = (options.images, 10 * options.images), options.features
+    names = dict.fromkeys(["scrambling"] * bool(LATER.keys() & names) + names)
     with tempfile.TemporaryDirectory() as scratch:
-        label, _ = (write_set(options, count, Path(scratch, str(count))) for count in counts)
-        for (number, model), name, count in product(enumerate(options.models), names, counts):
-            out, results = (Path(scratch, f"{n}-{number}-{count}") for n in (name, "scrambling"))
-            values = {"model": model, "data": Path(scratch, str(count)), "count": count}
-            values |= {"out": out, "results": results, "label": label}
-            words = (FEATURES | LATER)[name].split()
-            side = timing.command(*(word.format(**values) for word in words))
-            yield timing.Row(f"{name}, {model}, {count}", side)
+        sets = [inputs(options, count, Path(scratch, str(count))) for count in counts]
+        for (number, model), name in product(enumerate(options.models), names):
+            folders = (Path(scratch, f"{number}-{count}") for count in counts)
+            sizes = zip(sets, folders, strict=True)
+            commands, calls = zip(
+                *(measure(name, values | {"model": model}, folder) for values, folder in sizes),
+                strict=True,
+            )
+            yield [
+                name,
+                model,
+                ", ".join(map(str, counts)),
+                *(", ".join(f"{side.seconds:.1f}" for side in way) for way in (commands, calls)),
+                ", ".join(f"{side.peak:,.0f}" for side in commands),
+            ]
 
 
 if __name__ == "__main__":
-    timing.show(rows(parser.parse_args()))
+    options = parser.parse_args()
+    if unknown := set(options.features) - {*FEATURES, *LATER}:
+        parser.error(f"there is no feature {', '.join(unknown)}")
+    import timm  # noqa: F401  (the calls' processes then start with it imported)
+
+    head = ["feature", "model", "stimuli", "command, s", "Python, s", "peak MB"]
+    for cells in chain([head, ["---"] * len(head)], lines(options)):
+        print("|", " | ".join(cells), "|", flush=True)
