@@ -5,7 +5,7 @@ back through a layer needs no saved input: it is another forward layer with the 
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -23,14 +23,14 @@ class _Packed:
     Given another layout, it converts them on every call, which can take longer than the layer.
     """
 
-    def __init__(self, weight: Tensor, pack: Callable[..., Tensor]) -> None:
+    def __init__(self, weight: Callable[[], Tensor], pack: Callable[..., Tensor]) -> None:
         self.weight, self.pack = weight, pack
         self.by_shape: dict[object, Tensor] = {}
         self.by_layout: dict[bytes, Tensor] = {}
 
     def __call__(self, *shape: Any) -> Tensor:
         if shape not in self.by_shape:
-            packed = self.pack(self.weight, *shape)
+            packed = self.pack(self.weight(), *shape)
             layout = onednn._get_mkldnn_serialized_md(packed).numpy().tobytes()
             self.by_shape[shape] = self.by_layout.setdefault(layout, packed)
         return self.by_shape[shape]
@@ -39,7 +39,7 @@ class _Packed:
 class _Direct:
     """A convolution with an optional added tensor and ReLU, in one pass over memory."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, *geometry: Any) -> None:
+    def __init__(self, weight: Callable[[], Tensor], bias: Tensor | None, *geometry: Any) -> None:
         self.weight = _Packed(weight, onednn._reorder_convolution_weight)
         self.bias, self.geometry = bias, geometry  # padding, stride, dilation, groups
 
@@ -57,13 +57,15 @@ class _Convolve:
 
     def __init__(self, weight: Tensor, bias: Tensor | None, *geometry: Any) -> None:
         self.weight, self.bias, self.padding = weight, bias, geometry[0]
-        self.direct = _Direct(weight, bias, *geometry)
+        self.direct = _Direct(weight.detach, bias, *geometry)
         self.suits = winograd.suits(weight, *geometry[1:])
 
     @cached_property
     def pointwise(self) -> _Direct:
+        """Its weights are four times as many, so only their packed form is kept."""
+        bias = None if self.bias is None else winograd.biases(self.bias)
         geometry = ((0, 0), (1, 1), (1, 1), winograd.POINTS)
-        return _Direct(*winograd.layer(self.weight, self.bias), *geometry)
+        return _Direct(partial(winograd.weights, self.weight), bias, *geometry)
 
     def __call__(self, inputs: Tensor, plus: Tensor | None = None, relu: bool = False) -> Tensor:
         sizes = (n + 2 * pad - 2 for n, pad in zip(inputs.shape[2:], self.padding, strict=True))
@@ -118,7 +120,7 @@ def _spread(gradient: Tensor, shape: torch.Size, conv: Any) -> Tensor:
 
 
 def _back_through_stride(conv: nn.Conv2d) -> Callable[[Tensor, torch.Size], Tensor]:
-    weight = _Packed(conv.weight, onednn._reorder_convolution_transpose_weight)
+    weight = _Packed(conv.weight.detach, onednn._reorder_convolution_transpose_weight)
 
     def back(gradient: Tensor, shape: torch.Size) -> Tensor:
         unread = [  # rows and columns at the far edge that the stride never reaches
@@ -171,7 +173,7 @@ class _Conv(torch.autograd.Function):
 
 class _Multiply:
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self.weight, self.bias = _Packed(weight, onednn._reorder_linear_weight), bias
+        self.weight, self.bias = _Packed(weight.detach, onednn._reorder_linear_weight), bias
 
     def __call__(self, inputs: Tensor) -> Tensor:
         weight = self.weight(inputs.numel() // inputs.shape[-1])

@@ -45,19 +45,20 @@ def repays(images: int, channels: int, rows: int, columns: int) -> bool:
     return rows * columns >= 8 * tiles and images * tiles >= max(32, channels / 8) and tiles <= 1024
 
 
-def layer(weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The weight and bias of the 1 x 1 convolution, which has a group for each point."""
+def weights(weight: Tensor) -> Tensor:
+    """Those of the 1 x 1 convolution, which has a group for each point."""
     mixing = torch.from_numpy(np.kron(TAPS, TAPS)).float()
-    weights = mixing @ weight.permute(2, 3, 0, 1).reshape(9, -1)
-    biases = torch.zeros(POINTS, len(weight))
-    biases[EVERYWHERE] = 0 if bias is None else bias
-    return weights.view(-1, weight.shape[1], 1, 1), biases.flatten()
+    return (mixing @ weight.permute(2, 3, 0, 1).reshape(9, -1)).view(-1, weight.shape[1], 1, 1)
+
+
+def biases(bias: Tensor) -> Tensor:
+    return F.pad(bias, (EVERYWHERE * len(bias), (POINTS - 1 - EVERYWHERE) * len(bias)))
 
 
 def convolve(
     inputs: Tensor, padding: tuple[int, ...], pointwise: Callable[[Tensor], Tensor]
 ) -> Tensor:
-    """`pointwise` applies the convolution that `layer` gives."""
+    """`pointwise` applies the convolution of `weights` and `biases`."""
     images, _, height, width = inputs.shape
     rows, columns = height + 2 * padding[0] - 2, width + 2 * padding[1] - 2
     most = 1 << (images - 1).bit_length()  # a smaller batch takes the start of a larger one's
