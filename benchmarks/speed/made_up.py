@@ -21,7 +21,7 @@ def write_stimuli(data, classes, count, folder):
         file = folder / item.label / f"{number}{suffix}"
         file.parent.mkdir(parents=True, exist_ok=True)
         if source.modality == "vision":
-            Image.fromarray(np.roll(item.pixels("squash"), turn, 1)).save(file)
+            Image.fromarray(np.roll(item.pixels("squash"), divmod(turn, 224), (0, 1))).save(file)
             boxes += [(file.relative_to(folder), *box, 224, 224) for box in item.boxes]
         elif turn:
             raise SystemExit(f"{data} has fewer than {count} sounds of these words.")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from seealike.methods import criteria
+from seealike.methods import spool
 from seealike.methods.criteria import MEASURES, null_maxima, similarity
 
 
@@ -19,7 +19,7 @@ def by_scipy(a, b):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_measures_and_null_equal_a_loop_over_pairs(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(criteria, "COLUMNS_AT_ONCE", 64)
+    monkeypatch.setattr(spool, "COLUMNS_AT_ONCE", 64)
     rng = np.random.default_rng(seed)
     rows = (rng.normal(size=(11, 300)) + rng.normal(size=300)) * rng.uniform(0.5, 2, (11, 1))
     rows = rows.clip(0).astype(np.float32)  # half are tied at zero

@@ -17,6 +17,7 @@ from seealike.methods.embedding import embed
 from seealike.models.hooks import Site
 from seealike.store.store import Tables
 
+AT_ONCE = 256  # pictures that are decoded ahead
 Pair = tuple[str, Region]  # a stage, and the region that it is to predict
 
 
@@ -29,7 +30,9 @@ class Predictivity:
 
     def _embed(self, files: tuple[Path, ...], ratio: float, stage: str) -> np.ndarray:
         with ThreadPoolExecutor(4) as pool:
-            pictures = pool.map(partial(on_screen, ratio=ratio), files)
+            parts = (files[start : start + AT_ONCE] for start in range(0, len(files), AT_ONCE))
+            show = partial(on_screen, ratio=ratio)
+            pictures = (picture for part in parts for picture in pool.map(show, part))
             activations = self.job.engine.activations(pictures, self.sites[stage])
             return embed(activations, len(files), self.job.store.root)
 

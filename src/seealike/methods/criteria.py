@@ -1,16 +1,16 @@
 """How well two activations match, and how well unrelated images match by chance."""
 
 import os
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from seealike.methods.spool import column_blocks
+
 MEASURES = ("spearman", "pearson", "snr")
-COLUMNS_AT_ONCE = 1 << 14
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
@@ -61,21 +61,19 @@ def null_maxima(activations: Iterable[np.ndarray], count: int, scratch: Path) ->
     activations = iter(activations)
     workers = min(os.cpu_count() or 1, 16)
     means: list[float] = []
-    with tempfile.TemporaryFile(dir=scratch) as file, ThreadPoolExecutor(workers) as pool:
-        while batch := list(islice(activations, 4 * workers)):
-            for values, ranks in zip(batch, pool.map(_centred_ranks, batch), strict=True):
-                means.append(values.mean(dtype=np.float64))
-                file.write(np.stack([ranks, values - np.float32(means[-1])]).data)
-            width = len(batch[0])
-        grams = np.zeros((2, count, count))
-        for start in range(0, width, COLUMNS_AT_ONCE):
-            block = np.empty((count, min(COLUMNS_AT_ONCE, width - start)))
-            for kind in (0, 1):
-                # Read, not mapped: a mapped file's pages count as the process's memory.
-                for index, row in enumerate(block):
-                    file.seek(4 * ((2 * index + kind) * width + start))
-                    row[:] = np.frombuffer(file.read(4 * len(row)), np.float32)
-                grams[kind] += block @ block.T
+
+    def ranks_and_values() -> Iterator[np.ndarray]:
+        with ThreadPoolExecutor(workers) as pool:
+            while batch := list(islice(activations, 4 * workers)):
+                for values, ranks in zip(batch, pool.map(_centred_ranks, batch), strict=True):
+                    means.append(values.mean(dtype=np.float64))
+                    yield from (ranks, values - np.float32(means[-1]))
+
+    grams, width = np.zeros((2, count, count)), 0
+    for block in column_blocks(ranks_and_values(), scratch):
+        width += block.shape[1]
+        for gram, rows in zip(grams, (block[::2], block[1::2]), strict=True):
+            gram += rows @ rows.T
 
     products = grams[1] + width * np.outer(means, means)
     energy = np.diag(products)
