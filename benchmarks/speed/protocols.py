@@ -12,7 +12,9 @@ import timing
 import torch
 
 import seealike
+from seealike.benchmarks.base import correct
 from seealike.methods.protocols import PROTOCOLS
+from seealike.stats.bootstrap import Bootstrap, by_item, percentile
 
 parser = timing.parser(
     __doc__,
@@ -37,27 +39,32 @@ def measure(options, protocol):
                 "standard", models=options.model, benchmarks="metamers", data=options.data,
                 settings=settings, device=options.device or None, out=out,
             )  # fmt: skip
-            errors = results.measures("metamers").groupby("stage")["error"].mean()
-            seen = results.scores.query("metric == 'recognizability'").set_index("condition")
-            return errors, seen["value"][errors.index]
+            trials = results.trials("metamers").query("condition != 'natural'")
+            errors = results.measures("metamers").groupby("stage", sort=False)["error"].mean()
+            return errors, by_item(trials, correct(trials)).reindex(columns=errors.index)
 
     return timing.timed(run, rounds=1, setting=protocol)
+
+
+def verdict(fast, paper):
+    """By stage, on the images that have an accepted metamer under both protocols."""
+    errors, gaps = (mine - theirs for mine, theirs in zip(fast, paper, strict=True))
+    draws = Bootstrap(gaps.index).means(gaps).T
+    seen = [percentile(d, n, (-1, 1)) for d, n in zip(draws, gaps.count(), strict=True)]
+    met = (errors <= 0).all() and all(abs(gap.value) <= MARGIN for gap in seen)
+    stages = (
+        f"{stage}: error {error:+.3f}, recognised {gap.value:+.2f} "
+        f"({gap.low:+.2f} to {gap.high:+.2f})"
+        for (stage, error), gap in zip(errors.items(), seen, strict=True)
+    )
+    return "; ".join(["met" if met else "missed", *stages])
 
 
 def rows(options):
     if options.device or torch.cuda.is_available():
         fast, paper = (timing.side(measure, options, protocol) for protocol in ("fast", "paper"))
-        error, seen = (
-            mine - theirs for mine, theirs in zip(fast.answer, paper.answer, strict=True)
-        )
-        met = (error <= 0).all() and (seen.abs() <= MARGIN).all()
-        check = (
-            f"{'met' if met else 'missed'}: match error at most {error.max():+.3f}, "
-            f"recognizability differs by up to {seen.abs().max(skipna=False):.2f}"
-        )
-        yield timing.Row(
-            "The metamers benchmark, in a tenth of the steps", fast, paper, None, check
-        )
+        work = "The metamers benchmark, in a tenth of the steps"
+        yield timing.Row(work, fast, paper, None, verdict(fast.answer, paper.answer))
 
 
 if __name__ == "__main__":

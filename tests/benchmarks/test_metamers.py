@@ -37,6 +37,16 @@ def test_verdicts_are_those_of_the_saved_file(blobs, tmp_path):
     assert Image.open(tmp_path / "contact_sheet.png").height > 4 * 224
 
 
+def test_another_schedule_makes_other_metamers_in_the_same_folder(blobs, tmp_path):
+    halving, linear, named = (
+        make(planted.conv(), blobs, tmp_path, limit=1, **settings).iloc[0]
+        for settings in ({}, {"schedule": "linear"}, {"schedule": "halving"})
+    )
+    assert (halving.schedule, linear.schedule) == ("halving", "linear")
+    assert halving.stimulus != linear.stimulus and halving.saved != linear.saved
+    assert named.saved == halving.saved
+
+
 def test_no_steps_is_a_failure(blobs, tmp_path):
     rows = make(planted.conv(), blobs, tmp_path, steps=0)
     assert not rows["accepted"].any()

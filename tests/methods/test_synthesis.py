@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -103,6 +105,17 @@ def test_a_whole_schedule_equals_a_plain_loop(net, momentum):
             x = (x - 8 / 2**block * velocity / velocity.norm()).clamp(0, 1)
     assert np.abs(ours[0] - x.numpy()).max() < 1e-4
     assert (np.diff(history[0]) < 0).all()
+
+
+def test_the_fast_protocol_equals_a_plain_loop(net):
+    network, references, start = prepare(net, "conv1_relu1", count=1)
+    ours, _ = synthesize(network, references, start, replace(PROTOCOLS["fast"], steps=8))
+
+    x, velocity = start[0], 0
+    for length in (1, 1, 1, 1, 1, 0.75, 0.5, 0.25):
+        velocity = velocity / 2 + plain_direction(net, references[0], x, "conv1_relu1")
+        x = (x - length * velocity / velocity.norm()).clamp(0, 1)
+    assert np.abs(ours[0] - x.numpy()).max() < 1e-5
 
 
 def test_the_paper_protocol_has_the_published_schedule_and_start():

@@ -1,8 +1,10 @@
 """Folders that earlier code wrote must open, and keep their scores. `write.py` made the archives.
 
-study-format-1 is from commit c28847d. Their sessions of kind "human" are scripted stand-ins.
+study-format-1 is from commit c28847d, and fast-0.2.0 from 3794d3b. Sessions of kind "human" are
+scripted stand-ins.
 """
 
+import contextlib
 import tarfile
 from pathlib import Path
 
@@ -20,7 +22,7 @@ from seealike.store.stimuli import Stimuli
 from seealike.store.store import Store
 
 HERE = Path(__file__).parent
-ARCHIVES = sorted(path.name.removesuffix(".tar.xz") for path in HERE.glob("*.tar.xz"))
+ARCHIVES = sorted(path.name.removesuffix(".tar.xz") for path in HERE.glob("study-*.tar.xz"))
 
 
 def unpack(name, tmp_path):
@@ -61,6 +63,22 @@ def test_stored_folders_open_whole_and_keep_their_scores(name, tmp_path, caplog)
             tmp_path / "trials.csv", folder / "export/trials.csv", ["participant", "trial"]
         )
     assert not [record for record in caplog.records if record.name == "seealike"]
+
+
+def test_metamers_of_the_earlier_fast_keep_their_rule_and_their_own_ranking(tmp_path, blobs):
+    out = unpack("fast-0.2.0", tmp_path) / "results"
+    page = seealike.leaderboard(out, out=tmp_path).page.read_text(encoding="utf-8")
+    assert "24 steps, first step 16, momentum 0.9, halving schedule" in page
+    keys = ["model", "benchmark", "metric", "condition"]
+    assert_holds(tmp_path / "scores.csv", out / "scores.csv", keys)
+
+    (earlier,) = (result for result in Store(out).results() if result.benchmark == "metamers")
+    settings = {f"metamers.{key}": value for key, value in earlier.settings.items()}
+    settings |= {"metamers.momentum": None, "metamers.schedule": None}  # as its user typed them
+    with contextlib.chdir(HERE.parent):  # the panel is named by planted.py
+        now = planted.run(["coarse"], settings, data=blobs, benchmarks="metamers", out=out)
+    assert "momentum 0.5, linear schedule" in now.page.read_text(encoding="utf-8")
+    assert planted.value(now, "conv", "recognizability").status == "other_settings"
 
 
 def test_a_study_of_format_1_is_resumed_imported_and_exported(tmp_path):

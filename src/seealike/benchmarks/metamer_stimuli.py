@@ -38,7 +38,7 @@ class StageMetamers:
     def make(self, items: Sequence[Item], protocol: Protocol, half: bool) -> pd.DataFrame:
         """A row per item. `stimulus` is empty where the optimisation ended in NaN."""
         job, engine, store = self.job, self.job.engine, self.job.store
-        task = job.task("synthesis", self.identity, [*map(float, astuple(protocol))], half)
+        task = job.task("synthesis", self.identity, protocol.key, half)
         network = cache(lambda: engine.synthesis_network(self.site, half))
 
         def compute(batch: list[Item]) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_serializer
 
 from seealike.benchmarks import panel, people
 from seealike.benchmarks.base import (
@@ -30,7 +30,7 @@ from seealike.core.labels import display
 from seealike.core.media import NOUNS, is_picture
 from seealike.core.records import Estimate, Result, Score
 from seealike.core.settings import Several
-from seealike.methods.protocols import PROTOCOLS, Protocol
+from seealike.methods.protocols import PROTOCOLS, Protocol, Schedule
 from seealike.stats.bootstrap import by_item, proportion, undefined
 from seealike.stats.people import Sample
 from seealike.stimuli.folders import load_images
@@ -67,9 +67,10 @@ class Metamers(Benchmark):
 
     images: PositiveInt | None = 400
     protocol: Literal["paper", "fast", "demo"] = "paper"
-    steps: int | None = Field(None, ge=0)  # these three depart from the protocol
+    steps: int | None = Field(None, ge=0)  # these four depart from the protocol
     first_step: float | None = Field(None, gt=0)
     momentum: float | None = Field(None, ge=0, lt=1)
+    schedule: Schedule | None = None
     precision: Literal["auto", "float32"] = "auto"
     stages: Several[str] = ("all",)
     null_data: str = ""
@@ -77,15 +78,22 @@ class Metamers(Benchmark):
     min_pass_rate: float = Field(0.8, gt=0, le=1)
     panel: Several[str] = Field(panel.CANDIDATES, min_length=panel.SEATS)
 
+    @model_serializer(mode="wrap")
+    def _with_its_schedule(self, dump: Any) -> dict[str, Any]:
+        """It is recorded unless it is the paper's, in a protocol that has the paper's."""
+        values = dump(self) | {"schedule": self.recipe.schedule}
+        if self.recipe.schedule == PROTOCOLS[self.protocol].schedule == "halving":
+            del values["schedule"]
+        return values
+
     @property
-    def departures(self) -> dict[str, float]:
-        named = PROTOCOLS[self.protocol]
-        given = self.model_dump(include={"steps", "first_step", "momentum"}, exclude_none=True)
-        return {name: value for name, value in given.items() if value != getattr(named, name)}
+    def departures(self) -> dict[str, Any]:
+        named = vars(PROTOCOLS[self.protocol])
+        return {k: getattr(self, k) for k in named if getattr(self, k) not in (None, named[k])}
 
     @property
     def recipe(self) -> Protocol:
-        return replace(PROTOCOLS[self.protocol], **self.departures)  # type: ignore[arg-type]
+        return replace(PROTOCOLS[self.protocol], **self.departures)
 
     @property
     def shortened(self) -> bool:
@@ -227,7 +235,8 @@ class Metamers(Benchmark):
         changed = f", with {' and '.join(self.departures)} changed" * bool(self.departures)
         text = (
             f"Metamers followed the '{self.protocol}' protocol{changed}: {recipe.steps:,} steps, "
-            f"first step {recipe.first_step:g}, momentum {recipe.momentum:g}. A model had a "
+            f"first step {recipe.first_step:g}, momentum {recipe.momentum:g}, "
+            f"{recipe.schedule} schedule. A model had a "
             f"headline only if {self.min_pass_rate:.0%} were accepted at every stage."
         )
         if done:

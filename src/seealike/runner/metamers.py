@@ -14,7 +14,7 @@ from seealike.core.text import csv_bytes
 from seealike.store.files import write_atomic
 from seealike.store.store import Store
 
-RECIPE = {"steps", "first_step", "momentum", "precision"}
+RECIPE = {"steps", "first_step", "momentum", "schedule", "precision"}
 SHEET_ROWS = 32  # source images on one contact sheet
 CAPTION, GAP = 20, 6  # pixels
 

@@ -47,7 +47,13 @@ def _read_table(path: Path) -> pd.DataFrame:
 
 
 def _read_manifest(path: Path) -> Result:
-    return Result.model_validate(unseal_json(path.read_bytes()))
+    result = Result.model_validate(unseal_json(path.read_bytes()))
+    settings = result.settings
+    fast = result.benchmark == "metamers" and settings.get("protocol") == "fast"
+    if fast and "schedule" not in settings:  # written by 0.1 or 0.2, whose `fast` was this rule
+        momentum = 0.9 if settings.get("momentum") is None else settings["momentum"]
+        settings |= {"schedule": "halving", "momentum": momentum}
+    return result
 
 
 class Store(Stimuli):
