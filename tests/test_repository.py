@@ -16,7 +16,7 @@ from seealike.cli.parser import build_parser
 from seealike.models import registry
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *ROOT.glob("benchmarks/*/*.md")]
 
 
 def python(*arguments, **options):
@@ -93,10 +93,28 @@ def test_the_model_files(tmp_path):
         ("nmf", "--model resnet18.a1_in1k --images 8 --concepts 3 --rounds 1", "ratio"),
         ("audio", "--stages cochleagram --clips 1 --steps 1", "ratio"),
         ("boxes", "--images 3", "same overlaps"),
+        ("features", "--features clean --images 2", "| clean | resnet18.a1_in1k | 2, 20 |"),
     ],
 )
 def test_the_speed_benchmarks_run(script, arguments, printed):
     assert printed in python(ROOT / "benchmarks" / "speed" / f"{script}.py", *arguments.split())
+
+
+def test_a_new_model_is_ranked_among_the_reference_results(tmp_path):
+    reference, names = ROOT / "benchmarks" / "reference", ["scrambling", "localization"]
+    seealike.run("standard", models={"mine": "resnet18.a1_in1k"}, benchmarks=names, out=tmp_path)
+    results = seealike.leaderboard(tmp_path, reference / "sample")
+
+    listed = {spec.name for spec in registry.expand(str(ROOT / "models" / "reference.toml"))}
+    assert set(results.board.mean_ranks) == {"mine", *listed}
+    assert set(pd.read_csv(reference / "behavior.csv")["model"]) == {"humans", *listed}
+    found, stored = (
+        pd.read_csv(folder / "scores.csv").set_index(["model", "benchmark", "metric", "condition"])
+        for folder in (tmp_path, reference / "sample")
+    )
+    pd.testing.assert_frame_equal(found.loc[stored.index], stored, atol=1e-6)
+    mine, twin = (found.loc[name, "value"] for name in ("mine", "resnet18.a1_in1k"))
+    pd.testing.assert_series_equal(mine, twin, atol=0.03)  # another CPU may flip a decision
 
 
 def test_the_metamer_curves_are_redrawn(real_data, tmp_path):
