@@ -24,6 +24,11 @@ def test_help_and_listing_and_leaderboards_never_import_torch(finished, tmp_path
     ).read_bytes()
 
 
+def test_a_plain_torch_model_runs_without_importing_timm(blobs, tmp_path):
+    run = ["run", "-m", source("conv"), "-b", "clean", "--data", blobs, "--out", tmp_path]
+    assert not {"timm", "torchvision"} & imported_by(*run)
+
+
 def test_run_exits_with_one_if_a_model_fails(blobs, tmp_path, capsys):
     common = [
         "run",

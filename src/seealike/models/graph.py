@@ -2,6 +2,7 @@
 
 import copy
 import operator
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import chain
@@ -24,11 +25,10 @@ class Trace(fx.Tracer):
     """A network's graph, with the node at each site."""
 
     def __init__(self, net: nn.Module) -> None:
-        from timm.layers import BatchNormAct2d, get_notrace_functions, get_notrace_modules
-
-        super().__init__(autowrap_functions=tuple(get_notrace_functions()))
-        self._opaque = tuple(get_notrace_modules())
-        self._norms = (nn.BatchNorm2d, BatchNormAct2d)
+        timm = sys.modules.get("timm.layers")  # only a network that uses it pays for its import
+        super().__init__(autowrap_functions=tuple(timm.get_notrace_functions() if timm else ()))
+        self._opaque = tuple(timm.get_notrace_modules() if timm else ())
+        self._norms = (nn.BatchNorm2d, *([timm.BatchNormAct2d] if timm else []))
         self._nodes: dict[tuple[str, bool], list[Any]] = defaultdict(list)
         # Tracing can leave proxies in a module's attributes, so trace a copy that shares weights.
         shared = {id(tensor): tensor for tensor in chain(net.parameters(), net.buffers())}
