@@ -209,6 +209,13 @@ def test_a_wrong_recipe_is_explained(blobs, tmp_path, settings, message):
     assert not (tmp_path / "out" / "model.json").exists()
 
 
+def test_an_input_size_that_the_map_size_overrides_is_named(caplog):
+    load_recipe("adl", {"model.input_size": 96, "map_size": "stock"})
+    assert "not 96" not in caplog.text
+    load_recipe("adl", {"model.input_size": 96})
+    assert "224 px, not 96" in caplog.text
+
+
 def test_bad_data_and_a_foreign_folder_stop_the_training_before_it_starts(blobs, tmp_path):
     data = shutil.copytree(blobs, tmp_path / "data")
     with pytest.raises(SeealikeError, match="two classes"):

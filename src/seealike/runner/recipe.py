@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from seealike.core.errors import SeealikeError, suggest
+from seealike.core.media import SIZE
 from seealike.core.progress import log
 from seealike.core.settings import Several, read_toml
 from seealike.methods.budgets import Budget
@@ -146,6 +147,8 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any]) -> Recipe:
     recipe = Recipe.parse(values | paths | {"model": model}, f"The recipe {source}")
     if unused := sorted(recipe.unused & recipe.model_fields_set):
         log.info("method = %s makes no use of %s.", recipe.method, ", ".join(unused))
+    if recipe.map_size and (size := recipe.model.input_size) not in (None, SIZE):
+        log.warning("map_size makes the input %d px, not %d; map_size=stock would not.", SIZE, size)
     return recipe
 
 
