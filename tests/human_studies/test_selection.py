@@ -1,5 +1,6 @@
 """The concept-selection study, from planning to the report."""
 
+import re
 import shutil
 import subprocess
 from collections import Counter
@@ -79,6 +80,8 @@ def test_always_picking_the_first_row_scores_chance_and_is_excluded_by_default(r
         score = planted.value(board, "concepts", "selection_accuracy", condition)
         assert (score.value, score.chance, score.evidence) == (0.25, 0.25, "human")
     assert planted.value(board, "signed_concepts", "selection_accuracy").status == "awaiting_people"
+    chances = re.search(r">chance</th>(.*?)</tr>", (results / "leaderboard.html").read_text(), re.S)
+    assert chances[1].count("0.25") == 2  # people's, and clean accuracy's
 
 
 class Describer(studies.Scripted):

@@ -210,9 +210,8 @@ class Concepts(Benchmark):
             f"Each of {len(fitted)} classes had its own {self.concepts} concepts, fitted on up to "
             f"{sizes} other images. The baseline gave every position the class's mean features. "
             f"Stability is the correlation between the matched concepts of two halves of those "
-            f"images, over {self.seeds} seeds. The ranked concepts were, for "
-            + "; ".join(f"{r.subject.name}, {r.notes['map']}" for r in results)
-            + "."
+            f"images, over {self.seeds} seed{'s' * (self.seeds > 1)}. The ranked concepts "
+            "were, for " + "; ".join(f"{r.subject.name}, {r.notes['map']}" for r in results) + "."
         )
 
     def gallery(self, result: Result, tables: Tables, store: Store) -> Iterator[list[Picture]]:
