@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 from pathlib import Path
@@ -32,6 +33,13 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return _strictly((yield))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _few_objects_to_collect():
+    """A run collects garbage after each model, which would go through every library's objects."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -109,11 +109,11 @@ def test_a_new_model_is_ranked_among_the_reference_results(tmp_path):
     assert set(results.board.mean_ranks) == {"mine", *listed}
     assert set(pd.read_csv(reference / "behavior.csv")["model"]) == {"humans", *listed}
     found, stored = (
-        pd.read_csv(folder / "scores.csv").set_index(["model", "benchmark", "metric", "condition"])
+        pd.read_csv(folder / "scores.csv", index_col=[0, 1, 2, 3]).sort_index()
         for folder in (tmp_path, reference / "sample")
     )
     pd.testing.assert_frame_equal(found.loc[stored.index], stored, atol=1e-6)
-    mine, twin = (found.loc[name, "value"] for name in ("mine", "resnet18.a1_in1k"))
+    mine, twin = (found["value"][name] for name in ("mine", "resnet18.a1_in1k"))
     pd.testing.assert_series_equal(mine, twin, atol=0.03)  # another CPU may flip a decision
 
 
@@ -123,15 +123,6 @@ def test_the_metamer_curves_are_redrawn(real_data, tmp_path):
     rows = pd.read_csv(tmp_path / "metamer_curves.csv").set_index(["model", "observer", "stage"])
     assert rows["value"]["resnet50", "human", "layer4"] == pytest.approx(0.2115, abs=1e-4)
     assert (tmp_path / "metamer_curves.pdf").exists()
-
-
-def test_the_shape_bias_figure_is_redrawn(real_data, tmp_path):
-    data = real_data / "geirhos" / "stimuli" / "cue-conflict"
-    seealike.run(models="resnet18.a1_in1k", benchmarks="behavior", data=data, out=tmp_path)
-    assert re.search(
-        r"humans +0.963", python(ROOT / "analysis" / "shape_bias.py", tmp_path, "--out", tmp_path)
-    )
-    assert len(pd.read_csv(tmp_path / "shape_bias.csv")) == 2 * 16
 
 
 def test_the_wheel_holds_every_file_and_runs_outside_the_checkout(tmp_path):

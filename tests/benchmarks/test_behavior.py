@@ -1,5 +1,8 @@
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -62,6 +65,11 @@ def test_real_networks_and_people_match_the_authors_analysis(geirhos, expected, 
     assert sorted(exported[["subj", *columns]].to_numpy().tolist()) == sorted(
         theirs.to_numpy().tolist()
     )
+
+    script = Path(__file__).parents[2] / "analysis" / "shape_bias.py"
+    printed = subprocess.check_output([sys.executable, script, tmp_path, "--out", tmp_path])
+    assert dict(line.split() for line in printed.splitlines()[1:])[b"humans"] == b"0.963"
+    assert len(pd.read_csv(tmp_path / "shape_bias.csv")) == 3 * 16
 
 
 @pytest.mark.parametrize("name", ["contrast", "uniform-noise", "cue-conflict_all_1280_humans_only"])

@@ -20,7 +20,6 @@ def run(blobs, tmp_path, monkeypatch):
     torch.save(net.state_dict(), tmp_path / "net.pt")
     started, start = [], Run.start
     monkeypatch.setattr(Run, "start", lambda *given: started.append(1) or start(*given))
-    monkeypatch.setattr("gc.collect", int)  # slow in a process full of other tests
     monkeypatch.setattr(Run, "_gate", lambda *_: {})  # the weights are untrained
     monkeypatch.setattr("seealike.api.write_leaderboard", lambda *_: None)
 
