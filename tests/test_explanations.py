@@ -44,9 +44,11 @@ def test_the_planted_concepts_are_found_and_highlighted(mixtures, tmp_path):
         nn.functional.normalize(torch.as_tensor(v)) for v in (saved["vectors"], planted.CONCEPTS)
     )
     assert (vectors @ true.T).max(0).values.min() > 0.999
-    colours = saved["prototypes"][top].reshape(-1, 3)
-    assert (colours == planted.COLOURS["jade"]).all(1).mean() > 0.1
-    assert not (colours == planted.COLOURS["navy"]).all(1).any()
+    # An outline is smooth, so it can cut the corner of a neighbouring square, but not its centre.
+    centres = saved["prototypes"][top][:, 16::32, 16::32]
+    shown = {name: (centres == colour).all(-1).mean() for name, colour in planted.COLOURS.items()}
+    assert shown.pop("jade") > 0.1
+    assert not any(shown.values())
     assert made.fidelity.loc[0, "logit_error"] < 1e-3
 
 
