@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from seealike.core.errors import SeealikeError
 from seealike.core.keys import digest, digest_file
+from seealike.core.media import SIZE
 from seealike.models import backbones, identity
 from seealike.models.checkpoint import load_checkpoint
 from seealike.models.hooks import LOGITS, Cut, Site
@@ -91,7 +92,7 @@ def alter(model: Model, change: Change) -> Model:
     site = Site(*change.readout) if change.readout else None
     if change.map_size:
         net, stages = backbones.enlarge(net, change.map_size, change.outputs), {}
-        recipe = recipe | {"input_size": 224}
+        recipe = recipe | {"input_size": SIZE}
     path = head_path(model) if net is model.net else "fc"
     if path and site in (None, Site(path, is_input=True)):
         width = net.get_submodule(path).in_features
